@@ -32,13 +32,19 @@ class Sampled(NamedTuple):
     entry_is_accurate: bool
 
     @property
-    def mixed_badly(self) -> bool:
-        """Whether the posterior's shape, and not merely too few draws, has held the chains back."""
+    def is_sound(self) -> bool:
+        """Whether the entry rule held, and nothing but too few draws has held the chains back."""
         draws, found = self.statistics["diverging"].size, self.diagnostics
         least = min(found["ess_bulk"].min(), found["ess_tail"].min())
         failed = least < summaries.LEAST_ESS or found["r_hat"].max() > summaries.MOST_R_HAT
-        poor = (failed and least < _POOR_EFFICIENCY * draws) or self.statistics["diverging"].any()
-        return bool(draws >= _FEWEST_TO_JUDGE and poor)
+        poor = draws >= _FEWEST_TO_JUDGE and failed and least < _POOR_EFFICIENCY * draws
+        return self.entry_is_accurate and not poor
+
+    @property
+    def diverged(self) -> bool:
+        """Whether a draw diverged, in a run that is more than a trial."""
+        diverging = self.statistics["diverging"]
+        return bool(diverging.size >= _FEWEST_TO_JUDGE and diverging.any())
 
 
 def _centre(posterior: Posterior) -> Draws:
@@ -93,12 +99,15 @@ def draw_posterior(
     seed: int | None,
     **options: Any,
 ) -> Sampled:
-    """Sample the quick way and, if that goes badly, again in a slower and more careful one."""
-    seeds = np.random.SeedSequence(seed).generate_state(4).tolist()
+    """Sample the quick way, with shorter steps if that diverges, and carefully if need be."""
+    seeds = np.random.SeedSequence(seed).generate_state(5).tolist()
     assembly = Assembly(spec, *observed)
     posterior = tuned_posterior(assembly, coordinates, seeds[0])
     first = _attempt(assembly, posterior, seed=seeds[1], **options)
-    if first.entry_is_accurate and not first.mixed_badly:
+    if first.is_sound and first.diverged:
+        shorter = first.statistics["step_size"].mean() / 2
+        first = _attempt(assembly, posterior, seed=seeds[4], max_step_size=shorter, **options)
+    if first.is_sound and not first.diverged:
         return first
     assembly = Assembly(spec, *observed, effort=1 if first.entry_is_accurate else 1.7)
     posterior = tuned_posterior(assembly, coordinates, seeds[2], informed=True)

@@ -1,4 +1,8 @@
-"""The one place that calls nutpie. Its sampler is handed our density as a C pointer."""
+"""The one place that calls nutpie. Its sampler is handed our density as a C pointer.
+
+Its integrator follows a standard normal exactly, and steps only through what is left. The frame
+leaves little, so the steps stay long however many subjects there are.
+"""
 
 from typing import Any, NamedTuple
 
@@ -7,6 +11,9 @@ import numpy as np
 from jmlib.engine.compiled import compiled
 from jmlib.engine.memory import FLOATS, view
 from jmlib.engine.posterior import Posterior
+
+LONGEST_STEP = 0.5
+"""Seven such steps just make a U-turn. Longer ones would save none, and diverge more often."""
 
 _STATISTICS = {
     "diverging": "diverging",
@@ -60,6 +67,7 @@ def sample(posterior: Posterior, kept: int, spread: float, **options: Any) -> Ch
         _shapes={"point": (kept,)},
         _coords={},
     )
+    options = {"exact_normal_trajectory": True, "max_step_size": LONGEST_STEP} | options
     running = nutpie.sample(model, blocking=False, return_raw_trace=True, **options)
     try:
         points, statistics = running.wait().get_arrow_trace()
