@@ -105,7 +105,7 @@ class Assembly:
     def _finish(self, nodes: list[Nodes]) -> None:
         hazard, q = self._with_events(nodes), self.spec.size
         before = Entry(self.before, by_lane(self.rule[0] @ self.axes.mT), self.rule[1])
-        uninformed = Informed(aligned(0), aligned(0), aligned(0, q))
+        uninformed = Informed(aligned(0), aligned(0))
         products = self.catalogue.products()
         self.data = Likelihood(self.blocks, q, products, self.readings, hazard, before, uninformed)
 

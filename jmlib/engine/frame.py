@@ -117,7 +117,7 @@ class _Averaging(NamedTuple):
 
 
 def _average(address: int) -> None:
-    """Add up each node's weighted hazard and log hazard, and the effects, over some draws."""
+    """Add up each node's weighted hazard and log hazard over some draws."""
     (data, theta, L, z, sums), pool = load(_Averaging, address), new_pool()
     q, n, h = data.effects, width_of(theta), data.hazard
     work = likelihood.new_work(pool, data, n)
@@ -128,8 +128,6 @@ def _average(address: int) -> None:
                 work.z[i] = z[draw * data.blocks + block, i]
             likelihood.start_block(data, work, block)
             likelihood.given_effects(data, work, block, False)
-            for i in range(q):
-                sums.effects[block, i] += work.x.r[i]
             first = h.start[block * h.segments]
             for node in range(first, h.start[(block + 1) * h.segments]):
                 fixed = work.nodes.fixed[node - first]
@@ -143,9 +141,9 @@ def informed_by_events(posterior: Posterior, seed: int) -> Posterior:
     data, d, pilot = posterior.data, posterior.population, _pilot(posterior, seed, 2)[::3]
     (theta, L), nodes = posterior.parameters(pilot), len(data.hazard.weight)
     z = np.array([posterior.unframe(point)[d:] for point in pilot]).reshape(-1, data.effects, LANES)
-    sums = Informed(aligned(nodes), aligned(nodes), aligned(data.blocks, data.effects))
+    sums = Informed(aligned(nodes), aligned(nodes))
     run(_average, _Averaging(data, theta, L.reshape(len(L), -1), z, sums))
-    expected, eta, _ = (np.divide(total, len(pilot), out=total) for total in sums)
+    expected, eta = (np.divide(total, len(pilot), out=total) for total in sums)
     sums.pull[:] = data.hazard.event - expected + expected * eta
     start = np.r_[posterior.unframe(pilot.mean(axis=0))[:d], np.zeros(posterior.size - d)]
     return after_pilot(

@@ -16,19 +16,17 @@ from jmlib.engine.whitening import Effects
 
 
 class Informed(NamedTuple):
-    """The quadratic at each node, if any. `effects` stand in for those of a later stage."""
+    """The quadratic at each node, if any."""
 
     precision: LaneFloats
     pull: LaneFloats
-    effects: LaneFloats
 
 
 class Stage(NamedTuple):
-    """A block, and the range of effects being whitened in it."""
+    """A block, and the first effect that is not yet placed in it."""
 
     block: int
     low: int
-    high: int
 
 
 @inline
@@ -42,7 +40,7 @@ def _linearise(
     x: Effects,
     eta: Lanes,
 ) -> Lanes:
-    """Fill A, and return pull − precision η₀, where η₀ includes the other stage's effects."""
+    """Fill A, and return pull − precision η₀, where η₀ includes the placed effects."""
     for i in range(len(x.r)):
         x.A[i] = 0.0
     for k in range(layers_of(h.random, c)):
@@ -52,8 +50,6 @@ def _linearise(
             x.A[products.effect[column]] += c.value[column] * h.random.value[entry]
     for i in range(at.low):
         eta += x.A[i] * x.r[i]
-    for i in range(at.high, len(x.r)):
-        eta += x.A[i] * f.effects[at.block, i]
     return f.pull[node] - f.precision[node] * eta
 
 
@@ -65,7 +61,7 @@ def inform(
     first = h.start[at.block * h.segments]
     for node in range(first, h.start[(at.block + 1) * h.segments]):
         pull = _linearise(f, h, products, at, node, c, x, nodes.fixed[node - first])
-        for i in range(at.low, at.high):
+        for i in range(at.low, len(x.r)):
             x.h[i] += pull * x.A[i]
             weighted = f.precision[node] * x.A[i]
             for j in range(at.low, i + 1):
@@ -81,7 +77,7 @@ def pull_inform(
     for node in range(first, h.start[(at.block + 1) * h.segments]):
         pull = _linearise(f, h, products, at, node, c, x, nodes.fixed[node - first])
         eta_bar = 0.0 * pull
-        for i in range(at.low, at.high):
+        for i in range(at.low, len(x.r)):
             x.A_bar[i] = pull * x.h[i]
             eta_bar -= f.precision[node] * x.A[i] * x.h[i]
             for j in range(at.low, i + 1):
@@ -92,8 +88,6 @@ def pull_inform(
         for i in range(at.low):
             x.A_bar[i] = eta_bar * x.r[i]
             x.r_bar[i] += eta_bar * x.A[i]
-        for i in range(at.high, len(x.r)):
-            x.A_bar[i] = eta_bar * f.effects[at.block, i]
         for k in range(layers_of(h.random, c)):
             row = row_in(h.random, node, k, c)
             for entry in range(h.random.start[row], h.random.start[row + 1]):

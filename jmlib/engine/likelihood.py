@@ -24,7 +24,7 @@ class Likelihood(NamedTuple):
 
 
 class Work(NamedTuple):
-    """Working values. Σ = LLᵀ and R = L⁻¹; `omega` stacks the two stages' prior precisions."""
+    """Working values. Σ = LLᵀ, R = L⁻¹, and `omega` is Σ⁻¹."""
 
     c: Coefficients
     x: Effects
@@ -50,8 +50,8 @@ def new_work(pool: Ints, data: Likelihood, parameters: int) -> Work:
         hazard.new_nodes(pool, data.entry.hazard, len(data.entry.weight)),
         floats(pool, q, q),
         floats(pool, q, q),
-        floats(pool, 2 * q, q),
-        lane_floats(pool, 2 * q, q),
+        floats(pool, q, q),
+        lane_floats(pool, q, q),
         lane_floats(pool, q, q),
         lane_floats(pool, q, 1),
         lane_floats(pool, q, 1),
@@ -69,14 +69,12 @@ def set_parameters(data: Likelihood, work: Work, theta: Floats) -> None:
             for k in range(j, i):
                 value -= L[i, k] * R[k, j]
             R[i, j] = value / L[i, i]
-    for stage in range(2):
-        size = q if stage else data.readings.variances
-        for i in range(size):
-            for j in range(i + 1):
-                value = 0.0
-                for k in range(i, size):
-                    value += R[k, i] * R[k, j]
-                work.omega[stage * q + i, j] = value
+    for i in range(q):
+        for j in range(i + 1):
+            value = 0.0
+            for k in range(i, q):
+                value += R[k, i] * R[k, j]
+            work.omega[i, j] = value
 
 
 @inline
@@ -95,17 +93,12 @@ def pull_parameters(
     coefficients.pull_coefficients(data.products, work.c, theta_bar)
     q, R = data.effects, work.R
     R_bar = floats(pool, q, q)
-    for stage in range(2):
-        size = q if stage else data.readings.variances
-        for i in range(size):
-            for j in range(i + 1):
-                bar = total(work.omega_bar[stage * q + i, j])
-                for k in range(i, size):
-                    R_bar[k, i] += bar * R[k, j]
-                    R_bar[k, j] += bar * R[k, i]
     for i in range(q):
         for j in range(i + 1):
-            L_bar[i, j] = total(work.L_bar[i, j])
+            L_bar[i, j], bar = total(work.L_bar[i, j]), total(work.omega_bar[i, j])
+            for k in range(i, q):
+                R_bar[k, i] += bar * R[k, j]
+                R_bar[k, j] += bar * R[k, i]
     for i in range(q - 1, -1, -1):
         for j in range(i + 1):
             bar = R_bar[i, j] / work.L[i, i]
@@ -134,23 +127,21 @@ def given_effects(data: Likelihood, work: Work, block: int, again: bool) -> tupl
     `again` says that only z has changed since the last call.
     """
     x, q, h = work.x, data.effects, data.hazard
-    for stage in range(2):
-        if not again or (stage == 1 and data.readings.variances > 0):
-            low, high, _ = whitening.bounds(data.readings, stage, q)
-            whitening.gather(data.readings, block, stage, work.omega, x)
-            if len(data.informed.pull) and high > low:
-                inform(
-                    data.informed, h, data.products, Stage(block, low, high), work.c, work.nodes, x
-                )
-            whitening.factorise(low, high, x)
-        whitening.place(data.readings, stage, work.z, x)
     jacobian, square = lanes(1.0), lanes(0.0)
+    for stage in range(whitening.first_stage(data.readings), 2):
+        if not again or stage > whitening.first_stage(data.readings):
+            whitening.gather(data.readings, block, stage, work.omega, x)
+            if len(data.informed.pull):
+                at = Stage(block, whitening.bounds(data.readings, stage, q)[0])
+                inform(data.informed, h, data.products, at, work.c, work.nodes, x)
+            whitening.factorise(data.readings, stage, x)
+        jacobian *= whitening.place(data.readings, stage, work.z, x)
     for i in range(q):
         value = lanes(0.0)
         for j in range(i + 1):
             value += work.R[i, j] * x.r[j]
         square += value * value
-        jacobian *= x.K[i, i] * work.R[i, i]
+        jacobian *= work.R[i, i]
     coefficients.share(data.products, work.c, x.r)
     event = hazard.segments_log_likelihood(h, block, 0, h.segments, work.c, work.nodes, 0)
     markers = whitening.marker_log_likelihood(data.readings, block, x)
@@ -166,21 +157,20 @@ def pull_block(data: Likelihood, work: Work, block: int) -> None:
             data.entry, block, data.products, c, work.before, work.L, work.L_bar, work.z_bar, x.h
         )
     for i in range(q):
-        x.r_bar[i] = 0.0 - work.omega[q + i, i] * x.r[i]
+        x.r_bar[i] = 0.0 - work.omega[i, i] * x.r[i]
         work.L_bar[i, i] -= work.R[i, i]
-        work.omega_bar[q + i, i] -= 0.5 * x.r[i] * x.r[i]
+        work.omega_bar[i, i] -= 0.5 * x.r[i] * x.r[i]
         for j in range(i):
-            x.r_bar[i] -= work.omega[q + i, j] * x.r[j]
-            x.r_bar[j] -= work.omega[q + i, j] * x.r[i]
-            work.omega_bar[q + i, j] -= x.r[i] * x.r[j]
+            x.r_bar[i] -= work.omega[i, j] * x.r[j]
+            x.r_bar[j] -= work.omega[i, j] * x.r[i]
+            work.omega_bar[i, j] -= x.r[i] * x.r[j]
     hazard.pull_event(data.hazard, block, c, work.nodes, 0, lanes(1.0))
     coefficients.pull_shared(data.products, c, x.r, x.r_bar)
-    for stage in range(1, -1, -1):
+    for stage in range(1, whitening.first_stage(data.readings) - 1, -1):
         whitening.pull_stage(
             data.readings, block, stage, work.omega, work.omega_bar, work.z, work.z_bar, c, x
         )
-        low, high, _ = whitening.bounds(data.readings, stage, q)
-        if len(data.informed.pull) and high > low:
-            at = Stage(block, low, high)
+        if len(data.informed.pull):
+            at = Stage(block, whitening.bounds(data.readings, stage, q)[0])
             pull_inform(data.informed, data.hazard, data.products, at, c, work.nodes, x)
     hazard.pull_fixed(data.hazard, block, c, work.nodes)

@@ -3,13 +3,16 @@
 Given its readings alone, a subject's effects are Gaussian. With prior precision Ω, residual
 precisions w, design rows Z and residuals e from the fixed effects,
 
-    P = Ω + Σ w ZZᵀ = (KᵀK)⁻¹     h = Σ w e Z     u = Kh     r = Kᵀ(u + z)
+    P = Ω + Σ w ZZᵀ = (KKᵀ)⁻¹     h = Σ w e Z     u = Kᵀh     r = K(u + z)
 
 so z is close to standard normal, and independent of the parameters, however many readings there
 are. This is only a change of variable: the density is evaluated at r, times its Jacobian |K|.
 
 It is done in two stages. The variance effects come first, from pseudo-readings of each subject's
 log variance that are no part of the likelihood. They then fix w for the effects in the mean.
+With few readings, a subject's level says more about their variance than their residuals do, so
+the first stage sees all the effects, at a typical w. As K is lower triangular, its first rows are
+the variance effects' own distribution, with the others integrated out.
 """
 
 import math
@@ -43,7 +46,10 @@ class Readings(NamedTuple):
 
 
 class Effects(NamedTuple):
-    """Working values: by row, `e`, the fixed log variance `v`, `w` and the `residual` at r."""
+    """Working values: by row, `e`, the fixed log variance `v`, `w` and the `residual` at r.
+
+    Each stage has its own `w`, `K` and `u`.
+    """
 
     e: LaneFloats
     v: LaneFloats
@@ -66,13 +72,13 @@ def new_effects(pool: Ints, rows: int, q: int) -> Effects:
     return Effects(
         lane_floats(pool, rows, 1),
         lane_floats(pool, rows, 1),
+        lane_floats(pool, 2, rows),
         lane_floats(pool, rows, 1),
-        lane_floats(pool, rows, 1),
-        lane_floats(pool, q, q),
+        lane_floats(pool, 2 * q, q),
         lane_floats(pool, q, q),
         lane_floats(pool, q, q),
         lane_floats(pool, q, 1),
-        lane_floats(pool, q, 1),
+        lane_floats(pool, 2 * q, 1),
         lane_floats(pool, q, 1),
         lane_floats(pool, q, 1),
         lane_floats(pool, q, 1),
@@ -81,9 +87,15 @@ def new_effects(pool: Ints, rows: int, q: int) -> Effects:
 
 
 @inline
-def bounds(d: Readings, stage: int, q: int) -> tuple[int, int, int]:
-    """Return a stage's first effect and group, and the ends of its effects and groups."""
-    return (0, d.variances, d.variances) if stage == 0 else (d.variances, q, len(d.own))
+def bounds(d: Readings, stage: int, q: int) -> tuple[int, int]:
+    """Return the range of effects that a stage places. It sees those, and all later ones."""
+    return (0, d.variances) if stage == 0 else (d.variances, q)
+
+
+@inline
+def first_stage(d: Readings) -> int:
+    """Return 0, or 1 if there are no variance effects."""
+    return 0 if d.variances else 1
 
 
 @inline
@@ -97,21 +109,22 @@ def set_residuals(d: Readings, block: int, c: Coefficients, x: Effects) -> None:
 
 @inline
 def gather(d: Readings, block: int, stage: int, omega: Floats, x: Effects) -> None:
-    """Sum P and h for one stage, whose prior precision starts at row stage × q of `omega`."""
+    """Sum P and h for one stage, given the effects that are placed already."""
     q, groups = len(x.r), block * len(d.own)
-    low, high, end = bounds(d, stage, q)
-    for i in range(low, high):
+    low, _ = bounds(d, stage, q)
+    for i in range(low, q):
         x.h[i] = 0.0
         for j in range(low):
-            x.h[i] -= omega[stage * q + i, j] * x.r[j]
+            x.h[i] -= omega[i, j] * x.r[j]
         for j in range(low, i + 1):
-            x.P[i, j] = omega[stage * q + i, j]
-    for group in range(low, end):
-        first, own = d.first[group], x.r[d.own[group]] if d.own[group] >= 0 else lanes(0.0)
+            x.P[i, j] = omega[i, j]
+    for group in range(low, len(d.own)):
+        first = d.first[group]
+        own = x.r[d.own[group]] if stage and d.own[group] >= 0 else lanes(0.0)
         for row in range(d.start[groups + group], d.start[groups + group + 1]):
             at = row - d.start[groups]
             w = exp(0.0 - x.v[at] - own)
-            x.w[at] = w
+            x.w[stage, at] = w
             for i in range(first, d.last[group]):
                 weighted = w * d.random[row, i - first]
                 x.h[i] += weighted * x.e[at]
@@ -120,36 +133,42 @@ def gather(d: Readings, block: int, stage: int, omega: Floats, x: Effects) -> No
 
 
 @inline
-def factorise(low: int, high: int, x: Effects) -> None:
-    """Turn P into its Cholesky factor, and compute its inverse K, and u."""
-    for i in range(low, high):
-        for j in range(low, i + 1):
+def factorise(d: Readings, stage: int, x: Effects) -> None:
+    """Overwrite P with K⁻¹, from the last row up, and compute K and u."""
+    q = len(x.r)
+    low, o = bounds(d, stage, q)[0], stage * q
+    for i in range(q - 1, low - 1, -1):
+        for j in range(i, low - 1, -1):
             value = x.P[i, j]
-            for k in range(low, j):
-                value -= x.P[i, k] * x.P[j, k]
+            for k in range(i + 1, q):
+                value -= x.P[k, i] * x.P[k, j]
             if j < i:
-                x.P[i, j] = value * x.K[j, j]
+                x.P[i, j] = value * x.K[o + i, i]
             else:
-                x.K[i, i] = 1.0 / sqrt(value)
-        u = x.K[i, i] * x.h[i]
-        for j in range(low, i):
+                x.K[o + i, i] = 1.0 / sqrt(value)
+    for j in range(low, q):
+        u = x.K[o + j, j] * x.h[j]
+        for i in range(j + 1, q):
             value = lanes(0.0)
             for k in range(j, i):
-                value -= x.P[i, k] * x.K[k, j]
-            x.K[i, j] = value * x.K[i, i]
-            u += x.K[i, j] * x.h[j]
-        x.u[i] = u
+                value -= x.P[i, k] * x.K[o + k, j]
+            x.K[o + i, j] = value * x.K[o + i, i]
+            u += x.K[o + i, j] * x.h[i]
+        x.u[o + j] = u
 
 
 @inline
-def place(d: Readings, stage: int, z: LaneFloats, x: Effects) -> None:
-    """Compute one stage's effects."""
-    low, high, _ = bounds(d, stage, len(x.r))
-    for i in range(low, high):
+def place(d: Readings, stage: int, z: LaneFloats, x: Effects) -> Lanes:
+    """Compute one stage's effects, and return its Jacobian."""
+    low, placed = bounds(d, stage, len(x.r))
+    o, jacobian = stage * len(x.r), lanes(1.0)
+    for i in range(low, placed):
         value = lanes(0.0)
-        for k in range(i, high):
-            value += x.K[k, i] * (x.u[k] + z[k])
+        for k in range(low, i + 1):
+            value += x.K[o + i, k] * (x.u[o + k] + z[k])
         x.r[i] = value
+        jacobian *= x.K[o + i, i]
+    return jacobian
 
 
 @inline
@@ -164,42 +183,48 @@ def marker_log_likelihood(d: Readings, block: int, x: Effects) -> Lanes:
             for i in range(first, d.last[group]):
                 residual -= d.random[row, i - first] * x.r[i]
             x.residual[at] = residual
-            twice += d.readings[row] * (x.v[at] + own + _LOG_TWO_PI) + x.w[at] * residual * residual
+            twice += d.readings[row] * (x.v[at] + own + _LOG_TWO_PI)
+            twice += x.w[1, at] * residual * residual
     return -0.5 * twice
 
 
 @inline
-def _pull_factor(low: int, high: int, z: LaneFloats, z_bar: LaneFloats, x: Effects) -> None:
-    """Reverse `place`, log |K| and the factorisation, leaving the gradients in P and h.
+def _pull_factor(d: Readings, stage: int, z: LaneFloats, z_bar: LaneFloats, x: Effects) -> None:
+    """Reverse `place`, its log Jacobian and `factorise`, leaving the gradients in P and h.
 
-    With a = K r_bar, that of h is Kᵀa. That of P is −½ Kᵀ(I + auᵀ + uaᵀ + S)K, where S is
-    symmetric with the lower triangle of zaᵀ.
+    With a = Kᵀ r_bar, that of h is Ka. That of P is −½ K(I + auᵀ + uaᵀ + S)Kᵀ, where S is
+    symmetric with the lower triangle of azᵀ. Both I and a are zero beyond the placed effects.
     """
-    for i in range(low, high):
+    q = len(x.r)
+    (low, placed), o = bounds(d, stage, q), stage * q
+    for i in range(low, placed):
         value = lanes(0.0)
-        for j in range(low, i + 1):
-            value += x.K[i, j] * x.r_bar[j]
+        for k in range(i, placed):
+            value += x.K[o + k, i] * x.r_bar[k]
         z_bar[i] = value
-    for i in range(low, high):
+    for i in range(low, q):
+        h_bar = lanes(0.0)
         for j in range(low, i + 1):
-            value = z_bar[i] * x.u[j] + (x.u[i] + z[i]) * z_bar[j] + (1.0 if i == j else 0.0)
+            value = lanes(0.0)
+            if j < placed:
+                h_bar += x.K[o + i, j] * z_bar[j]
+                value = x.u[o + i] * z_bar[j]
+            if i < placed:
+                value += z_bar[i] * (x.u[o + j] + z[j]) + (1.0 if i == j else 0.0)
             x.P[i, j] = value
             x.P[j, i] = value
-    for j in range(low, high):
-        value = lanes(0.0)
-        for k in range(j, high):
-            value += x.K[k, j] * z_bar[k]
-        x.h[j] = value
-        for i in range(j, high):
-            value = lanes(0.0)
-            for k in range(j, high):
-                value += x.P[i, k] * x.K[k, j]
-            x.M[i, j] = value
-    for i in range(low, high):
+        x.h[i] = h_bar
+    for i in range(low, q):
         for j in range(low, i + 1):
             value = lanes(0.0)
-            for k in range(i, high):
-                value += x.K[k, i] * x.M[k, j]
+            for k in range(low, i + 1):
+                value += x.K[o + i, k] * x.P[k, j]
+            x.M[i, j] = value
+    for i in range(low, q):
+        for j in range(low, i + 1):
+            value = lanes(0.0)
+            for k in range(low, j + 1):
+                value += x.M[i, k] * x.K[o + j, k]
             x.P[i, j] = value * (-0.5 if i == j else -1.0)  # only the lower triangle was read
 
 
@@ -217,19 +242,19 @@ def pull_stage(
 ) -> None:
     """Reverse one stage and, with the second, `marker_log_likelihood`."""
     q, groups = len(x.r), block * len(d.own)
-    low, high, end = bounds(d, stage, q)
+    low, end = bounds(d, stage, q)[0], len(d.own)
     for group in range(low, end * stage):
         for row in range(d.start[groups + group], d.start[groups + group + 1]):
             at = row - d.start[groups]
             for i in range(d.first[group], d.last[group]):
-                x.r_bar[i] += x.w[at] * x.residual[at] * d.random[row, i - d.first[group]]
-    _pull_factor(low, high, z, z_bar, x)
-    for i in range(low, high):
+                x.r_bar[i] += x.w[1, at] * x.residual[at] * d.random[row, i - d.first[group]]
+    _pull_factor(d, stage, z, z_bar, x)
+    for i in range(low, q):
         for j in range(low):
-            omega_bar[stage * q + i, j] -= x.h[i] * x.r[j]
-            x.r_bar[j] -= omega[stage * q + i, j] * x.h[i]
+            omega_bar[i, j] -= x.h[i] * x.r[j]
+            x.r_bar[j] -= omega[i, j] * x.h[i]
         for j in range(low, i + 1):
-            omega_bar[stage * q + i, j] += x.P[i, j]
+            omega_bar[i, j] += x.P[i, j]
     for group in range(low, end):
         first = d.first[group]
         for row in range(d.start[groups + group], d.start[groups + group + 1]):
@@ -241,10 +266,12 @@ def pull_stage(
                     value += x.P[i, j] * d.random[row, j - first]
                 by_P += value * d.random[row, i - first]
                 by_h += x.h[i] * d.random[row, i - first]
-            w, residual = x.w[at], x.residual[at]
-            v_bar = w * (0.5 * residual * residual - by_P - by_h * x.e[at]) - 0.5 * d.readings[row]
-            pull_row(w * (residual * stage - by_h), d.mean, row, c, c.bar)
+            w = x.w[stage, at]
+            e_bar, v_bar = w * by_h, w * (0.0 - by_P - by_h * x.e[at])
             if stage:
-                pull_row(v_bar, d.variance, row, c, c.bar)
+                e_bar -= w * x.residual[at]
+                v_bar += 0.5 * (w * x.residual[at] * x.residual[at] - d.readings[row])
                 if d.own[group] >= 0:
                     x.r_bar[d.own[group]] += v_bar
+            pull_row(0.0 - e_bar, d.mean, row, c, c.bar)
+            pull_row(v_bar, d.variance, row, c, c.bar)

@@ -72,7 +72,7 @@ def test_letting_the_event_into_the_whitening_keeps_the_gradient_and_the_likelih
     draw = as_draws(spec, checked_values(spec, case.parameters)[None])
     plain = marginal_log_likelihood(assembly, draw, points=4096).values
     nodes = len(assembly.data.hazard.weight)
-    arbitrary = Informed(aligned(nodes), aligned(nodes), aligned(assembly.blocks, spec.size))
+    arbitrary = Informed(aligned(nodes), aligned(nodes))
     for array in arbitrary:
         array[:] = rng.uniform(0, 0.05, array.shape)
     assembly.data = assembly.data._replace(informed=arbitrary)
