@@ -1,10 +1,10 @@
 """Keizer et al.'s simulation study (2019, arXiv:1912.06398, section 5), with default priors.
 
-    python studies/keizer_study.py 100x30 --replicates 160
+    python studies/keizer_study.py 100x30
 
-writes ``keizer_100x30.csv`` among the stored studies, for the chapter on recovering the truth. The
-same command resumes an interrupted run, and more replicates extend it. Rows carry the paper's
-names. Fits keep its two chains of 500 draws, so many warn of a high R-hat or a low sample size.
+writes ``keizer_100x30.csv.gz`` among the stored studies, for the chapter on recovering the truth,
+and likewise for the other three settings. The same command resumes an interrupted run. Rows carry
+the paper's names. Fits keep its two chains of 500 draws, so many warn of an R-hat above 1.01.
 """
 
 import argparse
@@ -62,7 +62,7 @@ def joint(
         "events": subjects["cvd"].sum(),
         "treated": subjects["start"].count(),
     }
-    return pd.concat([table, pd.DataFrame({"estimate": checks})])
+    return pd.concat([table, pd.DataFrame({"estimate": checks})]).map(lambda x: float(f"{x:.5g}"))
 
 
 if __name__ == "__main__":
@@ -78,7 +78,7 @@ if __name__ == "__main__":
         {"joint": partial(joint, simulator)},
         replicates=options.replicates,
         seed=SEEDS[options.setting],
-        path=jm.simulation.stored_path(f"keizer_{options.setting}"),
+        path=jm.simulation.stored_path(f"keizer_{options.setting}", ".csv.gz"),
         n_jobs=options.jobs,
     )
     print(study.counts())

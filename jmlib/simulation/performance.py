@@ -1,7 +1,9 @@
 """The results of a simulation study: their file, and what they say about each analysis."""
 
+import gzip
 import json
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,17 +28,22 @@ def as_key(name: Any) -> Key:
     return str(part), str(term)
 
 
-def stored_path(name: str) -> Path:
+def stored_path(name: str, suffix: str = ".csv") -> Path:
     """Return the path of a stored study: one of the book's, which are installed with jmlib.
 
-    The scripts in the repository's ``studies`` folder write these files.
+    The scripts in the repository's ``studies`` folder write these files. The large ones
+    have the suffix ``.csv.gz``.
 
     Examples
     --------
     >>> stored_path("cox_bias").name
     'cox_bias.csv'
     """
-    return Path(__file__).with_name("stored") / f"{name}.csv"
+    return Path(__file__).with_name("stored") / f"{name}{suffix}"
+
+
+def _opener(path: str | Path) -> Callable[..., Any]:
+    return partial(gzip.open if Path(path).suffix == ".gz" else open, encoding="utf-8", newline="")
 
 
 class Study:
@@ -58,7 +65,7 @@ class Study:
     @classmethod
     def read(cls, path: str | Path) -> "Study":
         """Read the file that `run_study` wrote."""
-        with Path(path).open(encoding="utf-8", newline="") as file:
+        with _opener(path)(path, "rt") as file:
             heading = file.readline()
             if not heading.startswith(_HEADING):
                 raise DataError(f"{path} was not written by run_study.")
@@ -73,9 +80,9 @@ class Study:
     def write(self, path: str | Path) -> None:
         """Write a CSV file under a one-line heading. An interruption leaves the old file whole."""
         table = self.results.to_csv(index=False, float_format="%.7g", lineterminator="\n")
-        partial = Path(f"{path}.partial")
-        partial.write_text(f"{_HEADING}{json.dumps(self.design)}\n{table}", "utf-8", newline="")
-        partial.replace(path)
+        with _opener(path)(f"{path}.partial", "wt") as file:
+            file.write(f"{_HEADING}{json.dumps(self.design)}\n{table}")
+        Path(f"{path}.partial").replace(path)
 
     def counts(self) -> pd.DataFrame:
         """Count each analysis's ``replicates``, and those that ``failed`` or ``warned``."""

@@ -17,7 +17,7 @@ from jmlib.errors import DataError
 from jmlib.fit import JointFit
 from jmlib.simulation.performance import COLUMNS, NUMBERS, Study, as_key
 
-_SECONDS_BETWEEN_WRITES = 2
+_SECONDS_BETWEEN_WRITES = 10
 
 Simulate = Callable[[int], Any]
 Analyses = Mapping[str, Callable[..., Any]]
@@ -61,10 +61,10 @@ def run_study(
     seed : int
         Seeds the whole study.
     path : str or Path, optional
-        A CSV file that is kept up to date. Results already in it are not computed again, so the
-        same call resumes a study that was killed, and more replicates or analyses extend it. A file
-        from another seed or `simulate` is refused, but a change to an analysis cannot be seen:
-        rename the analysis or delete the file.
+        A CSV file that is kept up to date, compressed if its name ends in ``.gz``. Results already
+        in it are not computed again, so the same call resumes a study that was killed, and more
+        replicates or analyses extend it. A file from another seed or `simulate` is refused, but a
+        change to an analysis cannot be seen: rename the analysis or delete the file.
     n_jobs : int, optional
         Replicates to run at once, or -1 for all cores; give each fit ``cores=1``. By default one,
         or as ``joblib.parallel_config`` says. Warnings are recorded by process, so the workers of
