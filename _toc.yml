@@ -18,4 +18,6 @@ parts:
       - file: book/reference/validation
       - file: book/reference/coming-from-r
       - file: book/reference/saving
+      - file: book/reference/limits
+      - file: book/reference/teaching
       - file: book/reference/bibliography
