@@ -42,6 +42,7 @@ sphinx:
       - notebooks
       - one_page
       - quiet
+      - run_times
     language: en
     html_static_path: [book/_static]
     html_css_files: [book.css]

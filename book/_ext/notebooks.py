@@ -12,9 +12,15 @@ import nbformat
 from docutils import nodes
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from sphinx.application import Sphinx
+from sphinx.environment import BuildEnvironment
 from sphinx_exercise.nodes import solution_node
 
 from plain_markdown import PlainMarkdown
+
+
+def is_chapter(env: BuildEnvironment, docname: str) -> bool:
+    """Say whether a page is executed, and is part of the course."""
+    return "kernelspec" in env.metadata.get(docname, {}) and "/reference/" not in docname
 
 
 def is_code_cell(node: nodes.Node) -> bool:
@@ -52,7 +58,7 @@ def write_notebooks(
     app: Sphinx, docname: str, template: str, context: dict[str, Any], doctree: nodes.document
 ) -> None:
     """Write a chapter's notebooks, and offer the whole one for download."""
-    if "kernelspec" not in app.env.metadata.get(docname, {}) or "/reference/" in docname:
+    if not is_chapter(app.env, docname):
         return
     name = f"{docname}.ipynb"
     executed = nbformat.read(Path(app.env.mystnb_config.output_folder, name), as_version=4)
