@@ -3,8 +3,8 @@
 Each replicate fits the true model to 300 subjects, and predicts the three-year risk of those among
 300 new subjects who are event-free at year 2. It records how often the 95% interval holds the risk
 at the subject's true random effects and, for bands of predicted risk, the events that were expected
-and seen. Nobody is censored before year 8. The chains are short, so many fits warn of an R-hat
-a little over 1.01; all are kept.
+and seen. Nobody is censored before year 8. A fit that warns about its sampling is counted and
+kept.
 
     python studies/prediction.py
 """
@@ -82,7 +82,7 @@ def score(
     seed: int,
 ) -> dict[tuple[str, str], float]:
     """Fit, predict and count."""
-    fit = simulator.model(visits, subjects).fit(draws=300, cores=1, seed=seed, progressbar=False)
+    fit = simulator.model(visits, subjects).fit(draws=1000, cores=1, seed=seed, progressbar=False)
     new = new[new["followup"] > LANDMARK].reset_index(drop=True)
     new_visits = new_visits[new_visits["id"].isin(new["id"])]
     predicted = fit.predict_survival(new_visits, new, landmark=LANDMARK, horizon=HORIZON)
