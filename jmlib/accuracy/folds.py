@@ -24,7 +24,7 @@ def cross_validate(
     id: str,
     folds: int = 5,
     seed: int = 0,
-    n_jobs: int = 1,
+    n_jobs: int | None = None,
 ) -> Any:
     """Deal the subjects into folds, and predict each fold from the others.
 
@@ -44,8 +44,9 @@ def cross_validate(
     seed : int
         The folds depend only on this and on the set of ids, so methods that are given the same
         seed are compared on the same folds. It also sets the seed that `method` gets.
-    n_jobs : int
-        Folds to run at once, through joblib. Above 1, fit with ``cores=1``.
+    n_jobs : int, optional
+        Folds to run at once; give each fit ``cores=1``. By default one, or as
+        ``joblib.parallel_config`` says.
 
     Returns
     -------

@@ -1,3 +1,4 @@
+import gzip
 import subprocess
 import sys
 import textwrap
@@ -230,3 +231,10 @@ def test_a_warning_from_simulate_is_recorded():
     study = run_study(wary, {"mean": mean}, replicates=2)
     assert study.results["message"].tolist() == ["DataWarning: negative root"] * 2
     assert study.counts()["warned"].tolist() == [2]
+
+
+def test_a_compressed_file_resumes_and_holds_the_same_text(tmp_path):
+    plain, packed = tmp_path / "study.csv", tmp_path / "study.csv.gz"
+    for replicates, path in [(2, packed), (4, packed), (4, plain)]:
+        run_study(simulate, {"noisy": noisy}, replicates=replicates, path=path)
+    assert gzip.decompress(packed.read_bytes()) == plain.read_bytes()
