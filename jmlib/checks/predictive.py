@@ -163,7 +163,7 @@ def _replicates(
         except ValueError as error:
             failure = error
             continue
-        made = process.study()
+        made = process.study(rounds=2)  # finer times would not show in a curve of 20 points
         readings = {
             name: Readings(*(column[~np.isnan(y)] for column in (*made.cohort.visits, y)))
             for name, y in made.readings.items()

@@ -14,7 +14,7 @@ from jmlib.engine.subjects import Draws
 from jmlib.structure.quadrature import count_within
 from jmlib.structure.specification import Specification
 
-_CELLS, _ROUNDS = 6, 6
+_CELLS = 6
 _TRIES, _MOST_FAILURES = 64, 30
 
 
@@ -137,12 +137,15 @@ class Process:
         """Return each subject's hazard of all causes, integrated from entry to censoring."""
         return self._hazards(np.c_[self.entry, self.end], self.effects[None]).sum(axis=(0, 1, 2))
 
-    def study(self) -> Generated:
-        """Draw each event where the cumulative hazard reaches an exponential variate."""
+    def study(self, rounds: int = 6) -> Generated:
+        """Draw each event where the cumulative hazard reaches an exponential variate.
+
+        Each of the `rounds` narrows the search to a sixth. Within the last, the hazard is constant.
+        """
         n = len(self.cohort)
         left, everyone = self.generator.exponential(size=n), np.arange(n)
         low, high, event = self.entry, self.end, np.zeros(n, bool)
-        for turn in range(_ROUNDS):  # each round narrows the search to one of its cells
+        for turn in range(rounds):
             edges = np.linspace(low, high, _CELLS + 1, axis=1)
             hazards = self._hazards(edges, self.effects[None], 1.5 if turn else 2)[:, :, 0]
             reached = np.cumsum(hazards.sum(axis=1), axis=0)
