@@ -10,7 +10,7 @@ BUILD := $(BIN)/jupyter-book build . --all --warningiserror --keep-going
 ON_CELLS := grep -l "^kernelspec:" $(or $(PAGE),book/*.md book/reference/*.md) \
 	| xargs -r $(BIN)/jupytext --quiet --pipe-fmt ipynb
 
-.PHONY: book page notebooks lab check-book test lint lint-cells format-cells clean
+.PHONY: book page pdf notebooks lab check-book check-notebooks test lint lint-cells format-cells clean
 
 # Execute the chapters that changed and write the site to _build/html.
 book: $(ENV)
@@ -21,6 +21,10 @@ page: $(ENV)
 	$(if $(PAGE),,$(error Name the page, as in: make page PAGE=book/index.md))
 	BOOK_PAGE=$(PAGE) $(BUILD) --quiet --path-output $(OUT)
 	@echo "Open $(OUT)/_build/html/$(PAGE:.md=.html)"
+
+# Print the site as one PDF. This needs Chromium, or CHROMIUM=<another name for Chrome>.
+pdf: book
+	$(BIN)/python .ci/make_pdf.py _build/html _build/book.pdf
 
 # The build writes the chapters as notebooks, without solutions and with them.
 notebooks: book
@@ -38,6 +42,10 @@ my-notebooks:
 check-book: book
 	$(BIN)/ruff check --select F821 _build/notebooks/*/*.ipynb
 	$(BIN)/python .ci/check_site.py _build/html
+
+# Run the teacher's notebooks outside the checkout, against a wheel. NOTEBOOKS=<paths> picks some.
+check-notebooks: $(if $(NOTEBOOKS),,book) | $(UV)
+	.ci/run-notebooks $(UV) $(or $(NOTEBOOKS),_build/notebooks/teacher/*.ipynb)
 
 test: $(ENV)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto

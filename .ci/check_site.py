@@ -1,41 +1,66 @@
-"""Open every page of the built book in Chromium and list what a reader would find broken.
+"""Open every page of the built book, offline and at phone width, and list what is broken.
 
 Usage: python .ci/check_site.py _build/html
 """
 
-import os
 import re
-import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from urllib.parse import unquote, urlsplit
 
 from bs4 import BeautifulSoup
+from playwright.sync_api import ConsoleMessage, Error, Page
 
-CHROMIUM = [
-    os.environ.get("CHROMIUM", "chromium"),
-    "--headless",
-    "--disable-gpu",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--no-first-run",
-    "--enable-logging=stderr",
-    "--virtual-time-budget=10000",
-    *(["--no-sandbox"] if os.geteuid() == 0 else []),
-]
-# Chromium's log gives no severity, so every message counts but the theme's tagged progress notes.
-CONSOLE_MESSAGE = re.compile(r':CONSOLE\S*\] "(?!\[PST\]|\[togglebutton\])(.*)')
+from browser import offline_tab, visit
+
+PHONE = {"width": 375, "height": 700}
+DESKTOP = {"width": 1400, "height": 900}
 RAW_MARKUP = re.compile(r"\$(?!\d)|\\[A-Za-z]{2,}|\{(?:cite|eq|glue|numref|ref)\b")
+# Python puts a line number before a warning. A chapter that shows one on purpose does not.
+PYTHON_WARNING = re.compile(r":\d+: \w*Warning: ")
+UNFOLD = """() => {
+    document.querySelectorAll(".toggle-hidden").forEach(e => e.classList.remove("toggle-hidden"));
+    document.querySelectorAll("details").forEach(e => e.open = true);
+}"""
+CLIPPED = """boxes => boxes.filter(box => box.scrollWidth > box.clientWidth + 1)
+    .map(box => box.firstElementChild.textContent.trim())"""
+QUERY, ANSWER = "competing risks", "14-real-cohorts.html"
 
 
-def render(page: Path) -> tuple[BeautifulSoup, list[str]]:
-    """Return a page as its scripts leave it, and what they wrote to the console."""
-    with TemporaryDirectory(ignore_cleanup_errors=True) as profile:
-        command = [*CHROMIUM, f"--user-data-dir={profile}", "--dump-dom", page.as_uri()]
-        result = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
-    return BeautifulSoup(result.stdout, "html.parser"), CONSOLE_MESSAGE.findall(result.stderr)
+def browser_problems(tab: Page, path: Path) -> list[str]:
+    """Open a page, and find what shows only once its scripts have run."""
+    problems = []
+
+    def logged(message: ConsoleMessage) -> None:
+        if message.type in {"error", "warning"}:
+            problems.append(f"console: {message.text}")
+
+    def thrown(error: Error) -> None:
+        problems.append(f"console: {error.message}")
+
+    tab.on("console", logged)
+    tab.on("pageerror", thrown)
+    visit(tab, path)
+    tab.evaluate(UNFOLD)
+    for screen in (DESKTOP, PHONE):
+        tab.set_viewport_size(screen)
+        if (width := tab.evaluate("document.documentElement.scrollWidth")) > screen["width"]:
+            problems.append(f"too wide: {width} px on a screen of {screen['width']}")
+    problems += (f"cut off: {box}" for box in tab.locator(".admonition").evaluate_all(CLIPPED))
+    broken = "images => images.filter(i => !i.naturalWidth).map(i => i.getAttribute('src'))"
+    problems += (f"missing image: {src}" for src in tab.locator("img").evaluate_all(broken))
+    tab.remove_listener("console", logged)
+    tab.remove_listener("pageerror", thrown)
+    return problems
+
+
+def output_problems(html: BeautifulSoup) -> Iterator[str]:
+    """Find warnings and errors among the cells' outputs."""
+    for output in html.select(".cell_output .output"):
+        text = output.get_text().strip()
+        if {"stderr", "traceback"} & {*output["class"]} or PYTHON_WARNING.search(text):
+            yield f"warning in an output: {text[:200]}"
 
 
 def maths_problems(html: BeautifulSoup) -> Iterator[str]:
@@ -65,19 +90,51 @@ def link_problems(page: Path, html: BeautifulSoup, anchors: dict[Path, set[str]]
             yield f"missing anchor: {address}"
 
 
+def navigation_problems(tab: Page, site: Path) -> Iterator[str]:
+    """Use the menu, the links to the next and previous pages, and the search."""
+    start, first = site / "book/index.html", "**/book/01-*.html"
+    tab.set_default_timeout(15_000)
+    for screen in (PHONE, DESKTOP):
+        tab.set_viewport_size(screen)
+        visit(tab, start)
+        try:
+            step = "the menu does not lead to chapter 1"
+            if screen is PHONE:
+                tab.locator("button.primary-toggle:visible").click()
+            tab.locator(".bd-links a[href^='01-']").click()
+            tab.wait_for_url(first)
+            step = "the previous and next pages are not linked"
+            tab.locator("a.left-prev").click()
+            tab.wait_for_url(start.as_uri())
+            tab.locator("a.right-next").click()
+            tab.wait_for_url(first)
+            step = f"a search for {QUERY!r} does not find {ANSWER}"
+            tab.locator(".search-button__button:visible").first.click()
+            tab.keyboard.type(f"{QUERY}\n")
+            tab.locator(f"ul.search a[href*='{ANSWER}']").first.click()
+            tab.wait_for_url(f"**/{ANSWER}*")
+        except Error:
+            yield f"at {screen['width']} px, {step}"
+
+
 def main(site: Path) -> int:
     """Print each problem, and return the exit status."""
-    paths = [*sorted((site / "book").rglob("*.html")), site / "search.html"]
-    pages = {path: render(path) for path in paths}
+    pages = {}
+    with offline_tab() as tab:
+        for path in [*sorted((site / "book").rglob("*.html")), site / "search.html"]:
+            found = browser_problems(tab, path)
+            pages[path] = BeautifulSoup(tab.content(), "html.parser"), found
+        problems = list(navigation_problems(tab, site))
     anchors = {
         path: {tag["id"] for tag in html.select("[id]")} for path, (html, _) in pages.items()
     }
-    problems = [
+    problems += [
         f"{path.relative_to(site)}: {problem}"
-        for path, (html, messages) in pages.items()
+        for path, (html, found) in pages.items()
         for problem in (
-            *(f"console: {message}" for message in messages),
+            *found,
             *maths_problems(html),
+            *output_problems(html),
             *link_problems(path, html, anchors),
         )
     ]

@@ -20,6 +20,12 @@ jobs:
       - run: .ci/run
         env:
           CHROMIUM: google-chrome
+      - uses: actions/upload-artifact@v4
+        with:
+          name: pdf-and-notebooks
+          path: |
+            _build/book.pdf
+            _build/notebooks
       - uses: actions/upload-pages-artifact@v3
         with:
           path: _build/html
