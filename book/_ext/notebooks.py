@@ -12,15 +12,9 @@ import nbformat
 from docutils import nodes
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from sphinx.application import Sphinx
-from sphinx.environment import BuildEnvironment
 from sphinx_exercise.nodes import solution_node
 
-from plain_markdown import PlainMarkdown
-
-
-def is_chapter(env: BuildEnvironment, docname: str) -> bool:
-    """Say whether a page is executed, and is part of the course."""
-    return "kernelspec" in env.metadata.get(docname, {}) and "/reference/" not in docname
+from plain_markdown import PlainMarkdown, is_chapter
 
 
 def is_code_cell(node: nodes.Node) -> bool:

@@ -12,7 +12,13 @@ from textwrap import indent
 from docutils import nodes
 from sphinx.environment import BuildEnvironment
 
+REFERENCE_PAGE = re.compile(r"reference/(?!bibliography)")
 SPECIAL = re.compile(r"([\\`*_<|])")
+
+
+def is_chapter(env: BuildEnvironment, docname: str) -> bool:
+    """Say whether a page is executed, and is part of the course."""
+    return "kernelspec" in env.metadata.get(docname, {}) and "/reference/" not in docname
 
 
 class PlainMarkdown:
@@ -85,6 +91,8 @@ class PlainMarkdown:
                 return node.astext() if node["format"] == "html" else ""
             case nodes.reference() if url := self.url(node):
                 return f"[{self.text(node)}]({url})"
+            case nodes.reference() if REFERENCE_PAGE.match(node.get("refuri", "")):
+                return f"{self.text(node)} (in the book's reference pages)"
             case _:
                 return self.text(node)
 
@@ -99,7 +107,7 @@ class PlainMarkdown:
             return url
         page = url.partition("#")[0].removesuffix(".html")
         docname = str(PurePosixPath(self.docname).parent / page)
-        return f"{page}.ipynb" if "kernelspec" in self.env.metadata.get(docname, {}) else ""
+        return f"{page}.ipynb" if is_chapter(self.env, docname) else ""
 
     def number(self, node: nodes.Element) -> str:
         """Give the name, such as "Fig. 5.2", by which the prose refers to a numbered node."""

@@ -8,7 +8,7 @@ from sphinx.application import Sphinx
 from sphinx.util.docutils import SphinxDirective
 from sphinx.util.nodes import make_refnode
 
-from notebooks import is_chapter
+from plain_markdown import is_chapter
 
 
 class Placeholder(nodes.General, nodes.Element):

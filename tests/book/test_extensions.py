@@ -8,12 +8,14 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from bs4 import BeautifulSoup
 
 from book._ext.execution_cache import fingerprint
 
 ROOT = Path(__file__).parents[2]
 CHAPTER = Path(__file__).with_name("chapter.md").read_text()
-NOISY_CHAPTER = CHAPTER.partition("(ch-demo)=")[0] + (
+FRONT_MATTER = CHAPTER.partition("(ch-demo)=")[0]
+NOISY_CHAPTER = FRONT_MATTER + (
     "# Noisy\n\n```{code-cell} ipython3\nimport warnings\nwarnings.warn('Look out')\n```\n"
 )
 CONTENTS = """
@@ -36,7 +38,7 @@ def book(tmp_path_factory):
         shutil.copy(ROOT / name, root / name)
     (root / "_toc.yml").write_text(CONTENTS)
     (root / "book/index.md").write_text("(start-here)=\n# Start here\n")
-    (root / "book/reference/api.md").write_text("# API\n")
+    (root / "book/reference/api.md").write_text(FRONT_MATTER + "# API\n\n```{run-times}\n```\n")
     (root / "book/01-tiny.md").write_text(CHAPTER)
     (root / "book/02-noisy.md").write_text(NOISY_CHAPTER)
     return root
@@ -75,6 +77,24 @@ def test_one_page_builds_alone_and_gives_readable_notebooks(book):
     site = book / "_build/html"
     assert "_sources/book/01-tiny.ipynb" in (site / "book/01-tiny.html").read_text()
     assert sources(site / "_sources/book/01-tiny.ipynb") == teacher
+
+
+def test_a_whole_book_lists_its_run_times_and_links_only_to_notebooks_that_exist(book, tmp_path):
+    root = shutil.copytree(
+        book, tmp_path / "whole", ignore=shutil.ignore_patterns("02-*", "_build")
+    )
+    result = build_page(root, "")
+    assert result.returncode == 0, result.stderr
+
+    page = BeautifulSoup((root / "_build/html/book/reference/api.html").read_text(), "html.parser")
+    rows = [[cell.get_text() for cell in row("td")] for row in page.select("article tbody tr")]
+    assert [title for title, _ in rows] == ["1. A tiny chapter", "All"]
+    assert rows[0][1].isdigit()
+    assert rows[0][1] == rows[1][1]
+
+    assert [path.name for path in root.glob("_build/notebooks/teacher/*")] == ["01-tiny.ipynb"]
+    teacher = sources(root / "_build/notebooks/teacher/01-tiny.ipynb")
+    assert "the API (in the book's reference pages)" in teacher
 
 
 def test_a_warning_in_a_cell_fails_the_build(book):
