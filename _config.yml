@@ -64,3 +64,6 @@ sphinx:
     autodoc_typehints: none # the docstrings give the types
     napoleon_google_docstring: false
     napoleon_use_ivar: true
+    napoleon_use_param: false # or arguments that share a description each repeat it
+    napoleon_use_rtype: false
+    default_role: py:obj # a `name` in a docstring is code, and a link if it can be
