@@ -83,11 +83,12 @@ class Design:
                     matrix[j] *= found if index is None else found[:, index]
         return matrix.T
 
-    def _parts(self, factor: Node) -> list[Any]:
+    def parts(self, factor: Node) -> list[Any]:
+        """List a factor's levels, or the numbers of its basis functions."""
         return self.frozen.get(f"columns: {factor.text}") or []
 
     def _is_grouped(self, factor: Node) -> bool:
-        return any(isinstance(part, str) for part in self._parts(factor)[:1])
+        return any(isinstance(part, str) for part in self.parts(factor)[:1])
 
     def layout(self) -> list[list[tuple[Node, int | None]]]:
         """Return each column's factors, with the level or basis function taken from each."""
@@ -96,7 +97,7 @@ class Design:
         for term in self.terms:
             columns: list[list[tuple[Node, int | None]]] = [[]]
             for factor in term:
-                parts, rest = self._parts(factor), frozenset(term) - {factor}
+                parts, rest = self.parts(factor), frozenset(term) - {factor}
                 grouped = self._is_grouped(factor)
                 skip = grouped and (rest in present or self.implied(rest))
                 if grouped and not any(self._is_grouped(other) for other in rest):
@@ -109,7 +110,7 @@ class Design:
 
     def spell(self, factor: Node, index: int | None) -> str:
         """Name one level or basis function of a factor."""
-        return factor.label + ("" if index is None else f"[{self._parts(factor)[index]}]")
+        return factor.label + ("" if index is None else f"[{self.parts(factor)[index]}]")
 
     @property
     def labels(self) -> list[str]:
@@ -122,8 +123,7 @@ class Design:
     @property
     def references(self) -> dict[str, str]:
         """Each factor's reference level."""
-        firsts = {factor.label: self._parts(factor)[:1] for factor in self.factors}
-        return {k: v[0] for k, v in firsts.items() if v and isinstance(v[0], str)}
+        return {f.label: self.parts(f)[0] for f in self.factors if self._is_grouped(f)}
 
     def breaks(self, cohort: Cohort, *, knots: bool = False) -> list[Times]:
         """Find where any column jumps or bends."""

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import jmlib as jm
@@ -91,3 +92,50 @@ def test_each_cause_has_its_rows_and_an_estimated_scale_has_none(short_fit):
 def test_what_would_be_ignored_is_refused(fit, arguments, message):
     with pytest.raises(ValueError, match=message):
         fit.hazard_ratios(**arguments)
+
+
+@pytest.fixture(scope="module")
+def by_group(small_model, short_fit):
+    subjects = small_model.subjects.assign(start=lambda table: table["id"] % 5)
+    terms = "drug + sex:value(bili) + slope(bili) * after(start)"
+    model = small_model(event=f"Surv(followup, died) ~ {terms}", subjects=subjects)
+    return short_fit(model, draws=20, tune=20)
+
+
+def test_a_ratio_for_each_group_is_not_called_a_contrast_of_groups(by_group):
+    term = f"{FEMALE}:{VALUE}"
+    table = by_group.hazard_ratios(per={term: 2}).loc["event"]
+    check(table.loc[term], 2 * by_group.draws()["event", term])
+    assert table.loc[term, "unit"] == "per 2 of log(bili), at sex = female"
+    assert table.loc[f"sex[male]:{VALUE}", "unit"] == "per 1 of log(bili), at sex = male"
+
+
+def test_a_contrast_of_groups_has_no_increment(by_group):
+    with pytest.raises(ValueError, match="compares groups"):
+        by_group.hazard_ratios(per={"drug[D-penicillamine]": 2})
+
+
+def test_at_a_treatment_time_needs_the_running_time(by_group):
+    with pytest.raises(ValueError, match="With start, at= needs year too"):
+        by_group.hazard_ratios(at={"start": 1})
+    draws = by_group.draws()["event"]
+    for year, treated in [(0.5, 0), (3, 1)]:
+        row = by_group.hazard_ratios(at={"start": 1, "year": year}).loc["event", "slope(bili)"]
+        check(row, draws["slope(bili)"] + treated * draws["slope(bili):after(start)"])
+        assert row["unit"].endswith(f"at start = 1 and year = {year}")
+
+
+def test_units_are_printed_in_full(fit):
+    table = fit.hazard_ratios().round(2).loc["event"]
+    longest = max(table["unit"], key=len)
+    assert len(longest) > pd.get_option("display.max_colwidth")
+    assert longest in repr(table)
+    assert longest in table._repr_html_()
+
+
+def test_at_refuses_a_covariate_nested_in_groups(small_model, short_fit):
+    fit = short_fit(small_model(event="Surv(followup, died) ~ drug / age"), draws=20, tune=20)
+    with pytest.raises(ValueError, match="a coefficient for each drug"):
+        fit.hazard_ratios(at={"age": 60})
+    row = fit.hazard_ratios(at={"drug": "placebo"}).loc["event", "age"]
+    check(row, fit.draws()["event", "drug[placebo]:age"])
