@@ -6,7 +6,7 @@ import pytest
 from scipy import integrate, stats
 
 import jmlib as jm
-from tests.structure.cases import CASES, HANDFUL, LINE, VALUE, Case, on_age_scale
+from tests.structure.cases import CASES, HANDFUL, LINE, SMOKING, VALUE, Case, on_age_scale
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -144,3 +144,14 @@ def test_a_steep_weibull_gains_nothing_from_the_time_before_entry():
         return model.log_likelihood(values).to_numpy() - exact
 
     np.testing.assert_allclose(excess(0.01, 20), excess(1, 0.1), atol=1e-3)
+
+
+def test_the_variance_effect_and_the_log_variance_are_different_terms():
+    hazard = {"effects(y)[Intercept]": 0.3, "effects(y)[year]": 1, "effects(y)[log_variance]": 0.4}
+    case = Case(SMOKING, hazard, formula="effects(y)")
+    formula = case.model.spec.causes[0].formula + " + log_variance(y):age"
+    found = case.build(event=formula).log_likelihood(
+        case.parameters | {("event", "log_variance(y):age"): 0}
+    )
+    expected = [case.oracle[id].log_likelihood() for id in HANDFUL]
+    np.testing.assert_allclose(found[HANDFUL], expected, rtol=0, atol=1e-3)

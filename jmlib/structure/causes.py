@@ -102,9 +102,10 @@ class Cause:
             kind, marker = ASSOCIATIONS[node.value][0], self.markers[node.args[0].value]
             variants = {node: {option: constant(value) for option, value in node.keywords}}
             if kind is Effect:
+                # In brackets, so that the effect called log_variance is not the term of that name.
                 variants = {
-                    replace(node, value=label, text=f"{node.text}[{label}]"): {"label": label}
-                    for label in marker.effects
+                    replace(node, value=f"[{x}]", text=f"{node.text}[{x}]"): {"label": x}
+                    for x in marker.effects
                 }
             for variant, options in variants.items():
                 associations[variant] = kind(variant, self.name, marker, *self.span, **options)
