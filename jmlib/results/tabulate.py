@@ -1,13 +1,14 @@
 """A simulated study as the two tables that its model would read."""
 
-import warnings
+from collections.abc import Iterable
+from itertools import count
 
 import numpy as np
 import pandas as pd
 
 from jmlib.data.edits import as_values
 from jmlib.data.followup import FollowUp
-from jmlib.errors import DataError, DataWarning
+from jmlib.errors import DataError, warn
 from jmlib.formula.invert import invert
 from jmlib.results.generate import Generated
 from jmlib.structure.specification import Specification
@@ -18,14 +19,17 @@ def outcome_columns(spec: Specification, follow_up: FollowUp) -> dict[str, np.nd
     outcome = spec.outcome
     times = [(outcome.entry, follow_up.entry), (outcome.exit, follow_up.exit)]
     columns = {node.names[0]: invert(node, time) for node, time in times if node is not None}
+    taken = [arg.value for node in outcome.events for arg in node.args if arg.kind == "literal"]
     for k, node in enumerate(outcome.events):
-        happened, literals = follow_up.cause == k, [a.value for a in node.args if not a.names]
+        happened = follow_up.cause == k
         if node.kind == "name":
             columns[node.value] = happened.astype(int)
         elif node.applies("==", "!=") and {arg.kind for arg in node.args} == {"name", "literal"}:
-            (value,), equal = literals, node.value == "=="
-            other = ("censored" if equal else "event") if isinstance(value, str) else int(not value)
-            rest = columns.get(node.names[0], other)
+            (value,), equal = [arg.value for arg in node.args if not arg.names], node.value == "=="
+            others: Iterable[int | str] = count()
+            if isinstance(value, str):
+                others = ["censored", "no event"] if equal else ["event", "any event"]
+            rest = columns.get(node.names[0], next(x for x in others if x not in taken))
             columns[node.names[0]] = np.where(happened == equal, value, rest)
         else:
             raise DataError(f"To simulate, write {node.text} as a column, or as column == value.")
@@ -42,11 +46,9 @@ def as_tables(
         y = study.readings[marker.name]
         visits[marker.response.names[0]] = invert(marker.response, y)
         if marker.response.calls("sqrt") and (negative := np.sum(y < 0)):
-            warnings.warn(
+            warn(
                 f"{negative:,} simulated values of {marker.response.text} are negative, and "
-                "became 0. To keep them, store the root as a column and model that column.",
-                DataWarning,
-                stacklevel=3,
+                "became 0. To keep them, store the root as a column and model that column."
             )
     subjects = pd.DataFrame({spec.id: cohort.labels})
     for name, column in cohort.constant.items():

@@ -274,3 +274,10 @@ def test_its_model_has_the_parameters_of_the_truth():
 def test_an_impossible_design_is_refused(changes, design, message):
     with pytest.raises(ValueError, match=message):
         simulator(weibull(0.1) | changes, **design).draw(10, 1)
+
+
+def test_censoring_gets_a_code_that_no_cause_has():
+    event = {"a": "Surv(exit, status == 0) ~ 1", "b": "Surv(exit, status == 1) ~ 1"}
+    rates = weibull(0.1, tag="[a]") | weibull(0.1, tag="[b]")
+    _, subjects = simulator(rates, event).draw(200, seed=1)
+    assert subjects["status"].isin([0, 1]).equals(subjects["exit"] < 4)
