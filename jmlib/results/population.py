@@ -37,6 +37,8 @@ class Population(Fitted):
         for name, value in at.items():
             if name not in baseline:
                 raise ValueError(f"{name!r} is no baseline covariate. {suggest(name, baseline)}")
+            if np.ndim(value):
+                raise ValueError(f"{name!r} is set to one value for everyone, not to several.")
             cohort = with_values(cohort, name, value)
         return cohort
 

@@ -94,3 +94,8 @@ def test_the_marker_in_its_own_units():
     assert_allclose(plain[["lower", "upper"]], np.exp(logs[["lower", "upper"]]))
     sd = (logs["upper"] - logs["lower"]) / (2 * stats.norm.ppf(0.975))
     assert_allclose(plain["mean"], np.exp(logs["mean"] + sd**2 / 2), rtol=0.005)
+
+
+def test_a_population_takes_one_value_of_a_covariate():
+    with pytest.raises(ValueError, match="one value for everyone"):
+        fitted("weibull").population_survival([5], at={"age": SUBJECTS["age"] + 10})
