@@ -1,15 +1,14 @@
 from . import accuracy, checks, classical, datasets, plots, simulation
 from .comparison import compare
-from .data.split import split
 from .errors import ConvergenceWarning, DataError, DataWarning
-from .fit import JointFit
+from .fit import JointFit, load
 from .formula.splines import ns
 from .model import JointModel
+from .preparation.split import split
+from .preparation.treatment import treatment_times
 from .simulation.simulator import Simulator
-from .storage import load
 from .structure.baselines import Piecewise, Spline, Weibull
 from .structure.markers import Marker
-from .treatment import treatment_times
 
 __all__ = [
     "ConvergenceWarning",

@@ -79,21 +79,24 @@ def describe_priors(spec: Specification, coordinates: list[Coordinate]) -> pd.Se
     return pd.Series(ordered, name="prior").rename_axis(["part", "term"])
 
 
-def as_text(sections: Sections) -> str:
-    """Lay out sections of labelled lines."""
-    lines = []
-    for title, rows in sections.items():
-        width = max(len(label) for label, _ in rows)
-        lines += [title, *(f"  {label:<{width}}  {text}" for label, text in rows)]
-    return "\n".join(lines)
+class Described:
+    """What prints as sections of labelled lines. In HTML, users' text stays text."""
 
+    def _sections(self) -> Sections:
+        raise NotImplementedError
 
-def as_html(sections: Sections) -> str:
-    """Lay out the same as a table, in which users' text stays text."""
-    left, lines = 'style="text-align: left"', []
-    for title, rows in sections.items():
-        lines.append(f'<tr><th colspan="2" {left}>{escape(title)}</th></tr>')
-        lines += [
-            f"<tr><td {left}>{escape(a)}</td><td {left}>{escape(b)}</td></tr>" for a, b in rows
-        ]
-    return f'<table class="dataframe tex2jax_ignore mathjax_ignore">{"".join(lines)}</table>'
+    def __repr__(self) -> str:
+        lines = []
+        for title, rows in self._sections().items():
+            width = max(len(label) for label, _ in rows)
+            lines += [title, *(f"  {label:<{width}}  {text}" for label, text in rows)]
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        left, lines = 'style="text-align: left"', []
+        for title, rows in self._sections().items():
+            lines.append(f'<tr><th colspan="2" {left}>{escape(title)}</th></tr>')
+            lines += [
+                f"<tr><td {left}>{escape(a)}</td><td {left}>{escape(b)}</td></tr>" for a, b in rows
+            ]
+        return f'<table class="dataframe tex2jax_ignore mathjax_ignore">{"".join(lines)}</table>'

@@ -20,7 +20,7 @@ from jmlib.results.predictions import Predictions
 from jmlib.results.tabulate import as_tables
 
 
-class JointFit(Criteria, Predictions, Population, Curves):
+class JointFit(Criteria, Predictions, Population, Curves, description.Described):
     """The posterior of a joint model. `JointModel.fit` makes one.
 
     Examples
@@ -102,13 +102,22 @@ class JointFit(Criteria, Predictions, Population, Curves):
     def save(self, path: str | PathLike[str], data: bool = True) -> None:
         """Write the fit to one netCDF file, which ``jm.load`` reads.
 
-        **By default the file holds the study's data**: the ids and every column that the model
-        uses. With ``data=False`` it holds no subject's record and can be shared; it still
-        summarises and predicts, but cannot be compared, checked or simulated from.
-        """
-        from jmlib.storage import save
+        **By default the file holds the study's data**: every id, reading, covariate and outcome
+        that the model uses. Protect it as you protect the tables.
 
-        save(self, path, data=data)
+        Parameters
+        ----------
+        path : str or path
+            The file. One that exists is replaced, but only once the new one is complete.
+        data : bool
+            With ``False``, the file holds no id and nobody's record. The loaded fit still
+            summarises and predicts, but cannot be compared, checked or simulated from. It keeps
+            what predictions need: the levels of factors, and knots and time limits, which may be
+            values from the data, such as the longest follow-up.
+        """
+        from jmlib import storage
+
+        storage.write(self, path, data)
 
     def _sections(self) -> description.Sections:
         chains, draws, _ = self.values.shape
@@ -130,8 +139,32 @@ class JointFit(Criteria, Predictions, Population, Curves):
             "Posterior means and 95% intervals": estimates,
         }
 
-    def __repr__(self) -> str:
-        return description.as_text(self._sections())
 
-    def _repr_html_(self) -> str:
-        return description.as_html(self._sections())
+def load(path: str | PathLike[str]) -> JointFit:
+    """Read a fit that `JointFit.save` wrote, in this or any earlier release.
+
+    The file holds only numbers and text, and nothing in it is run.
+
+    Raises
+    ------
+    DataError
+        If the file is incomplete or damaged, is not a saved fit, or needs a later release.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import jmlib as jm
+    >>> visits, subjects = jm.datasets.load_pbc()
+    >>> fit = jm.JointModel(
+    ...     "log(bili) ~ year + (year | id)", "Surv(followup, died) ~ value(bili)",
+    ...     visits=visits, subjects=subjects, id="id", time="year",
+    ... ).fit(seed=1)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fit.save(pathlib.Path(folder, "pbc.nc"))
+    ...     loaded = jm.load(pathlib.Path(folder, "pbc.nc"))
+    >>> loaded.summary().equals(fit.summary())
+    True
+    """
+    from jmlib import storage
+
+    return storage.read(path, JointFit)

@@ -15,10 +15,8 @@ from jmlib.arrays.prior_draws import sample_prior
 from jmlib.engine.compiled import shows_progress
 from jmlib.fit import JointFit
 from jmlib.results.fitted import Observed
-from jmlib.results.generate import replicate
 from jmlib.results.marginal import marginal_log_likelihood
 from jmlib.results.summaries import as_index, warn_unless_converged
-from jmlib.results.tabulate import as_tables
 from jmlib.sampling import draw_posterior, tuned_posterior
 from jmlib.structure.columns import Key
 from jmlib.structure.specification import Baselines, Markers, Specification
@@ -27,7 +25,7 @@ if TYPE_CHECKING:
     import pymc
 
 
-class JointModel:
+class JointModel(description.Described):
     """A Bayesian joint model of repeated measurements and the time to an event.
 
     Parameters
@@ -149,12 +147,6 @@ class JointModel:
             "Priors": list(zip(self.priors.index.map(": ".join), self.priors, strict=True)),
         }
 
-    def __repr__(self) -> str:
-        return description.as_text(self._sections())
-
-    def _repr_html_(self) -> str:
-        return description.as_html(self._sections())
-
     def fit(
         self,
         draws: int = 1500,
@@ -238,15 +230,6 @@ class JointModel:
         result = pd.Series(values[0, cohort.listed], cohort.index, name="log_likelihood")
         result.attrs["error"] = float(np.sqrt(np.sum(error**2)))
         return result
-
-    def simulate(
-        self, parameters: Mapping[Key, float] | pd.Series, seed: int | None = None
-    ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Simulate this study again at some parameter values, as `JointFit.simulate` does."""
-        draw = as_draws(self.spec, checked_values(self.spec, parameters)[None])
-        return as_tables(
-            self.spec, replicate(self.spec, *self.observed, draw, np.random.default_rng(seed))
-        )
 
     def prior_draws(self, n: int = 1000, seed: int | None = None) -> pd.DataFrame:
         """Draw from the priors alone. The columns are the index of ``summary()``."""

@@ -20,11 +20,9 @@ import pandas as pd
 import xarray
 
 from jmlib.data.cohort import Cohort, Times
-from jmlib.data.edits import as_values
 from jmlib.data.tables import Column, spell
 from jmlib.errors import DataError
-from jmlib.fit import JointFit
-from jmlib.results.fitted import Observed
+from jmlib.results.fitted import Fitted, Observed
 from jmlib.structure.priors import Coordinate, Prior
 from jmlib.structure.specification import Specification
 
@@ -40,9 +38,9 @@ def _tables(cohort: Cohort) -> dict[str, pd.DataFrame]:
 
     def table(rows: Times, columns: dict[str, Column]) -> pd.DataFrame:
         keys = {cohort.id: pd.Series(cohort.labels[rows.subject]), cohort.time: rows.time}
-        return pd.DataFrame({name: as_values(column) for name, column in columns.items()} | keys)
+        return pd.DataFrame({name: column.as_series() for name, column in columns.items()} | keys)
 
-    own = {name: as_values(column.take(cohort.listed)) for name, column in cohort.constant.items()}
+    own = {name: column.take(cohort.listed).as_series() for name, column in cohort.constant.items()}
     tables = {
         "visits": table(cohort.visits, cohort.readings),
         "subjects": pd.DataFrame(own | {cohort.id: pd.Series(cohort.labels[cohort.listed])}),
@@ -118,7 +116,7 @@ def _checksum(tree: xarray.DataTree) -> str:
     return digest.hexdigest()
 
 
-def _as_tree(fit: JointFit, data: bool) -> xarray.DataTree:
+def _as_tree(fit: Fitted, data: bool) -> xarray.DataTree:
     by_draw = ("chain", "draw")
     labels = {"parameter": [": ".join(key) for key in fit.spec.keys]}
     groups = {
@@ -148,7 +146,7 @@ def _as_tree(fit: JointFit, data: bool) -> xarray.DataTree:
     return tree
 
 
-def _as_fit(tree: xarray.DataTree) -> JointFit:
+def _as_fit[F: Fitted](tree: xarray.DataTree, kind: type[F]) -> F:
     description = json.loads(tree.attrs["description"])
     spec = Specification.from_dict(description["model"])
     order = [description["parameters"].index(list(key)) for key in spec.keys]
@@ -169,7 +167,7 @@ def _as_fit(tree: xarray.DataTree) -> JointFit:
         cohort = spec.read(visits, subjects, tables.get("covariates"), spec.outcome.names)
         observed = Observed(cohort, spec.follow_up(cohort))
     coordinates = [_read_coordinate(plain) for plain in description["priors"]]
-    return JointFit(spec, values, statistics, coordinates, observed)
+    return kind(spec, values, statistics, coordinates, observed)
 
 
 def _replace(path: Path, content: memoryview) -> None:
@@ -189,23 +187,8 @@ def _replace(path: Path, content: memoryview) -> None:
         draft.replace(path)
 
 
-def save(fit: JointFit, path: str | os.PathLike[str], data: bool = True) -> None:
-    """Write a fit to one netCDF file, which `load` reads.
-
-    **By default the file holds the study's data**: every id, reading, covariate and outcome that
-    the model uses. Protect it as you protect the tables.
-
-    Parameters
-    ----------
-    fit : JointFit
-        What to save.
-    path : str or path
-        The file. One that exists is replaced, but only once the new one is complete.
-    data : bool
-        With ``False``, the file holds no id and nobody's record, and the loaded fit still
-        summarises and predicts. It keeps what predictions need: the levels of factors, and knots
-        and time limits, which may be values from the data, such as the longest follow-up.
-    """
+def write(fit: Fitted, path: str | os.PathLike[str], data: bool) -> None:
+    """Write a fit to a file, with or without its `data`."""
     if not isinstance(data, bool | np.bool_):
         raise TypeError(f"data is True or False, not {data!r}.")
     tree = _as_tree(fit, data)
@@ -213,31 +196,8 @@ def save(fit: JointFit, path: str | os.PathLike[str], data: bool = True) -> None
     _replace(Path(path).expanduser().resolve(), tree.to_netcdf(engine="h5netcdf", encoding=packed))
 
 
-def load(path: str | os.PathLike[str]) -> JointFit:
-    """Read a fit that `JointFit.save` wrote, in this or any earlier release.
-
-    The file holds only numbers and text, and nothing in it is run.
-
-    Raises
-    ------
-    DataError
-        If the file is incomplete or damaged, is not a saved fit, or needs a later release.
-
-    Examples
-    --------
-    >>> import pathlib, tempfile
-    >>> import jmlib as jm
-    >>> visits, subjects = jm.datasets.load_pbc()
-    >>> fit = jm.JointModel(
-    ...     "log(bili) ~ year + (year | id)", "Surv(followup, died) ~ value(bili)",
-    ...     visits=visits, subjects=subjects, id="id", time="year",
-    ... ).fit(seed=1)
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     fit.save(pathlib.Path(folder, "pbc.nc"))
-    ...     loaded = jm.load(pathlib.Path(folder, "pbc.nc"))
-    >>> loaded.summary().equals(fit.summary())
-    True
-    """
+def read[F: Fitted](path: str | os.PathLike[str], kind: type[F]) -> F:
+    """Check a file, and return what it holds as a fit of this class."""
     content = Path(path).expanduser().read_bytes()
     foreign = f"{path} is not a fit saved by jmlib. Such a file is written by fit.save(path)."
     damaged = f"{path} is incomplete or damaged. Copy it again, or save the fit again."
@@ -260,4 +220,4 @@ def load(path: str | os.PathLike[str]) -> JointFit:
         )
     if "description" not in tree.attrs or tree.attrs.get("sha256") != _checksum(tree):
         raise DataError(damaged)
-    return _as_fit(tree)
+    return _as_fit(tree, kind)

@@ -162,16 +162,15 @@ def test_checks_describe_the_fitted_data(name):
 @every_model
 def test_a_simulated_study_can_be_modelled_again(name):
     case, model, fit = study(name)
-    for simulate in (fit.simulate, lambda seed: model.simulate(fit.summary()["mean"], seed)):
-        visits, subjects = simulate(1)
-        assert visits.equals(simulate(1)[0])
-        assert not visits.equals(simulate(2)[0])
-        kept = ["id", "drug"]
-        pd.testing.assert_frame_equal(subjects[kept], case.subjects[kept].reset_index(drop=True))
-        again = case._replace(visits=visits, subjects=subjects).model()
-        assert set(again.parameters.get_level_values(0)) == set(fit.draws().columns.levels[0])
-    at_the_mean, seen = (np.sum(m.observed.follow_up.cause >= 0) for m in (again, model))
-    assert abs(at_the_mean - seen) < 4 * np.sqrt(seen)
+    visits, subjects = fit.simulate(1)
+    assert visits.equals(fit.simulate(1)[0])
+    assert not visits.equals(fit.simulate(2)[0])
+    kept = ["id", "drug"]
+    pd.testing.assert_frame_equal(subjects[kept], case.subjects[kept].reset_index(drop=True))
+    again = case._replace(visits=visits, subjects=subjects).model()
+    assert set(again.parameters.get_level_values(0)) == set(fit.draws().columns.levels[0])
+    simulated, seen = (np.sum(m.observed.follow_up.cause >= 0) for m in (again, model))
+    assert abs(simulated - seen) < 4 * np.sqrt(seen)
 
 
 @every_model

@@ -12,7 +12,6 @@ import xarray
 from bambi import Prior
 
 import jmlib as jm
-from jmlib.storage import save
 
 VISITS, SUBJECTS = jm.datasets.load_pbc()
 SUBJECTS = SUBJECTS.iloc[::3].sample(frac=1, random_state=1)
@@ -39,7 +38,7 @@ def unsampled(model):
 
 
 def reloaded(fit, folder, **options):
-    save(fit, folder / "again.nc", **options)
+    fit.save(folder / "again.nc", **options)
     return jm.load(folder / "again.nc")
 
 
@@ -59,7 +58,7 @@ def fit():
 
 @pytest.fixture
 def path(fit, tmp_path):
-    save(fit, tmp_path / "fit.nc")
+    fit.save(tmp_path / "fit.nc")
     return tmp_path / "fit.nc"
 
 
@@ -142,12 +141,12 @@ def test_a_file_without_data_holds_no_record(tmp_path):
     with pytest.raises(ValueError, match="saved without its data"):
         loaded.simulate()
     with pytest.raises(ValueError, match="saved without its data"):
-        save(loaded, tmp_path / "more.nc")
+        loaded.save(tmp_path / "more.nc")
 
 
 def test_data_must_be_true_or_false(fit, tmp_path):
     with pytest.raises(TypeError, match="True or False"):
-        save(fit, tmp_path / "fit.nc", data="no")
+        fit.save(tmp_path / "fit.nc", data="no")
 
 
 def test_a_failed_save_leaves_the_old_file_and_nothing_else(fit, path, monkeypatch):
@@ -157,7 +156,7 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(fit, path, monkeypat
     before = path.read_bytes()
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(OSError, match="No space"):
-        save(fit, path, data=False)
+        fit.save(path, data=False)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
 
@@ -165,15 +164,15 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(fit, path, monkeypat
 def test_saving_again_keeps_the_permissions(fit, path):
     path.chmod(0o600)
     mode = path.stat().st_mode
-    save(jm.load(path), path)
+    jm.load(path).save(path)
     assert path.stat().st_mode == mode
 
 
 def test_a_wrong_path_is_named(fit, tmp_path):
     with pytest.raises(FileNotFoundError, match=r"no folder .*missing"):
-        save(fit, tmp_path / "missing" / "fit.nc")
+        fit.save(tmp_path / "missing" / "fit.nc")
     with pytest.raises(ValueError, match="is not a file"):
-        save(fit, tmp_path)
+        fit.save(tmp_path)
     with pytest.raises(FileNotFoundError, match=r"absent\.nc"):
         jm.load(tmp_path / "absent.nc")
 
@@ -273,7 +272,7 @@ def test_version_1_keeps_its_data_and_priors():
 
 
 def test_what_is_written_is_still_version_1(tmp_path):
-    save(jm.load(VERSION_1), tmp_path / "again.nc")
+    jm.load(VERSION_1).save(tmp_path / "again.nc")
     old, new = (xarray.load_datatree(path) for path in (VERSION_1, tmp_path / "again.nc"))
     assert new.attrs["format_version"] == 1
     first, second = (json.loads(tree.attrs["description"]) for tree in (old, new))

@@ -37,7 +37,7 @@ def _drawn(fit: JointFit, draws: int, seed: int | None) -> tuple[Draws, np.ndarr
 def _tidy(fit: JointFit, subject: np.ndarray, columns: dict[str, np.ndarray]) -> pd.DataFrame:
     """Stack columns that are by row, or by draw and row, with subjects in the user's order."""
     cohort = fit.observed.cohort
-    order = np.argsort(np.argsort(cohort.listed)[subject], kind="stable")
+    order = cohort.listed_order(subject)
     arrays = [array[:, order] for array in np.broadcast_arrays(*columns.values())]
     table = pd.DataFrame({name: a.ravel() for name, a in zip(columns, arrays, strict=True)})
     draws = len(arrays[0])
@@ -196,9 +196,8 @@ def event_residuals(
     chosen, effects = _drawn(fit, draws, seed)
     edges = np.r_[-np.inf, cuts, np.inf].clip(follow_up.entry[:, None], follow_up.exit[:, None])
     hazard = assembly.hazard(edges, 2 * assembly.effort)
-    expected = assembly.cumulative(hazard, chosen.theta, assembly.in_lanes(effects)[:, None])[
-        :, :, :, 0
-    ]
+    lanes = assembly.in_lanes(effects)[:, None]
+    expected = assembly.cumulative(hazard, chosen.theta, lanes)[:, :, :, 0]
 
     subject, period = np.nonzero(np.diff(edges) > 0)
     start, stop = edges[subject, period], edges[subject, period + 1]

@@ -15,6 +15,11 @@ ROUNDING = 2.5e-7
 """Times that differ by less than this share of their size are the same, as after float32."""
 
 
+def rounded_up(time: np.ndarray | float) -> np.ndarray:
+    """Return the latest time that counts as the same as this one."""
+    return time + ROUNDING * np.abs(time)
+
+
 class Times(NamedTuple):
     """Any number of times for each subject."""
 
@@ -125,6 +130,10 @@ class Cohort:
     def index(self) -> pd.Index:
         """The ids as the user gave and listed them."""
         return pd.Index(self.labels[self.listed], name=self.id)
+
+    def listed_order(self, subject: np.ndarray) -> np.ndarray:
+        """Return what sorts rows of these subjects as the user listed the subjects."""
+        return np.argsort(np.argsort(self.listed)[subject], kind="stable")
 
     def _owners(self, table: Table) -> np.ndarray:
         subject = pd.Index(self.ids).get_indexer(pd.Index(table.ids))

@@ -46,10 +46,3 @@ def with_later_values(cohort: Cohort, time: np.ndarray, values: dict[str, object
         column.codes[added] = len(column.distinct)
         edited.varying[name] = replace(column, distinct=column.distinct.append(pd.Index([value])))
     return edited
-
-
-def as_values(column: Column) -> pd.Series:
-    """Return a column as pandas holds it."""
-    if column.categorical:
-        return pd.Series(pd.Categorical.from_codes(column.codes, column.distinct))
-    return pd.Series(column.distinct).reindex(column.codes).reset_index(drop=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jmlib.data.cohort import ROUNDING, Cohort
+from jmlib.data.cohort import Cohort, rounded_up
 from jmlib.data.tables import refuse, spell
 from jmlib.errors import DataError, first_few, warn
 
@@ -64,7 +64,7 @@ def check_follow_up(
     )
     subject, time = cohort.visits
     require(
-        time <= (end + ROUNDING * np.abs(end))[subject],
+        time <= rounded_up(end)[subject],
         f"A visit's {cohort.time!r} is after the event or censoring ({exit[0]!r})",
         "Check that both are in one unit; then remove those visits, as jm.split can.",
         cohort.ids[subject],
@@ -81,7 +81,7 @@ def check_changes(cohort: Cohort, entry: np.ndarray) -> None:
     if not cohort.varying:
         return
     subject, time = changes = cohort.changes
-    unknown = changes.last(np.arange(len(cohort)), entry + ROUNDING * abs(entry), before=False) < 0
+    unknown = changes.last(np.arange(len(cohort)), rounded_up(entry), before=False) < 0
     if unknown.any():
         problem = f"covariates has no row at or before entry, for {', '.join(cohort.varying)},"
         refuse(problem, cohort.ids[unknown], "Give each subject a row at entry.")

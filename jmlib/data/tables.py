@@ -13,7 +13,6 @@ import pandas as pd
 from jmlib.data import spelling
 from jmlib.errors import DataError, first_few, suggest, warn
 
-MOST_LEVELS = 100
 MOST_ROWS = 50_000_000
 MOST_SUBJECTS = 2_000_000
 
@@ -53,12 +52,20 @@ class Column:
         """Keep these rows."""
         return Column(self.name, self.codes[rows], self.distinct, self.ids[rows], self.categorical)
 
+    def as_series(self) -> pd.Series:
+        """Return it as pandas holds it."""
+        if self.categorical:
+            return pd.Series(pd.Categorical.from_codes(self.codes, self.distinct))
+        return pd.Series(self.distinct).reindex(self.codes).reset_index(drop=True)
+
     @cached_property
-    def _used(self) -> np.ndarray:
+    def used(self) -> np.ndarray:
+        """The positions of the distinct values that some row has."""
         return np.flatnonzero(np.bincount(self.codes + 1, minlength=1)[1:])
 
     @cached_property
-    def _parsed(self) -> np.ndarray:
+    def parsed(self) -> np.ndarray:
+        """Each distinct value as a number, or NaN."""
         if self.distinct.dtype.kind in "biuf":
             return self.distinct.to_numpy(float)
         text = self.distinct.astype(str).str.strip().str.lower().to_series()
@@ -70,7 +77,7 @@ class Column:
     @property
     def is_text(self) -> bool:
         """Whether any value is not a number."""
-        return self.distinct.dtype.kind in "mM" or bool(np.isnan(self._parsed[self._used]).any())
+        return self.distinct.dtype.kind in "mM" or bool(np.isnan(self.parsed[self.used]).any())
 
     def refuse(self, problem: str, rows: np.ndarray, remedy: str) -> NoReturn:
         """Raise the error for the rows where a mask is true."""
@@ -89,8 +96,8 @@ class Column:
     @cached_property
     def numbers(self) -> np.ndarray:
         """The values as floats, with NaN where they are missing."""
-        self._refuse_dates()
-        values = np.append(self._parsed, np.nan)[self.codes]
+        self.refuse_dates()
+        values = np.append(self.parsed, np.nan)[self.codes]
         if (text := np.isnan(values) & (self.codes >= 0)).any():
             self.refuse(
                 f"holds text ({self.shown(text)}) where numbers are needed",
@@ -102,9 +109,10 @@ class Column:
             self.refuse("is infinite, or too large to square,", huge, "Correct the values.")
         return values
 
-    def _refuse_dates(self) -> None:
+    def refuse_dates(self) -> None:
+        """Refuse dates and durations, even as text."""
         dates = (dt.date, dt.timedelta, dt.time, pd.Period)
-        for value in self.distinct[self._used[:20]]:
+        for value in self.distinct[self.used[:20]]:
             if isinstance(value, dates) or spelling.LIKE_A_DATE.match(str(value)[:40]):
                 self.refuse(
                     "holds dates or durations",
@@ -118,51 +126,9 @@ class Column:
         """Each distinct value as the name of a level."""
         return [spell(value).strip() for value in self.distinct]
 
-    def levels(self) -> list[str]:
-        """List the groups that it names, the reference first."""
-        used = self._used
-        if len(used) > MOST_LEVELS:
-            raise DataError(
-                f"Column {self.name!r} has {len(used):,} different values, and a factor may have "
-                f"at most {MOST_LEVELS}. Merge its groups, or correct it if it should be numeric."
-            )
-        folded = pd.Series([spelling.fold(self.labels[code]) for code in used])
-        for wrong, problem, remedy in [
-            (
-                folded.duplicated(keep=False),
-                "has levels that differ only by case or spaces, accents or a full stop",
-                "Spell each level one way, as with .str.strip().str.lower().",
-            ),
-            (
-                folded.isin(spelling.LIKE_MISSING),
-                "has a level that looks like a missing value",
-                "Fill in the values, or rename the level if it is a real group.",
-            ),
-        ]:
-            if wrong.any():
-                rows = np.isin(self.codes, used[wrong.to_numpy()])
-                self.refuse(f"{problem} ({self.shown(rows)})", rows, remedy)
-        if not self.categorical:
-            self._refuse_strays(dict(zip(used, folded, strict=True)))
-            keys = np.array(self.labels)[used] if self.is_text else self._parsed[used]
-            used = used[np.argsort(keys)]
-        return [self.labels[code] for code in used]
-
-    def _refuse_strays(self, folded: dict[int, str]) -> None:
-        sizes = np.bincount(self.codes + 1)[1:]
-        for stray in (code for code in folded if sizes[code] == 1):
-            for usual in (code for code in folded if sizes[code] >= 5):
-                if spelling.resembles(folded[stray], folded[usual]):
-                    row = self.codes == stray
-                    self.refuse(
-                        f"has {self.shown(row)}, which may be a slip for {self.labels[usual]!r},",
-                        row,
-                        'Correct it or, if it is a real group, use .astype("category").',
-                    )
-
     def require_distinct_ids(self, table: str) -> None:
         """Refuse ids that may have merged two subjects or split one."""
-        values = self.distinct[self._used]
+        values = self.distinct[self.used]
         if values.dtype.kind == "f" and (np.abs(values.to_numpy(float)) >= 2**53).any():
             raise DataError(
                 f"Column {self.name!r} of {table} holds floats too large to keep every digit, so "
@@ -182,31 +148,6 @@ class Column:
                 f"({first_few(sorted(bare[cased], key=str.lower))}). They count as different "
                 "subjects; if they are not, use .str.upper()."
             )
-
-    def level_codes(self, levels: list[str]) -> np.ndarray:
-        """Return each row's position among the levels that a model knows."""
-        self.require_complete()
-        codes = pd.Index(levels).get_indexer(pd.Index(self.labels))[self.codes]
-        if (codes < 0).any():
-            problem = f"has a level that the model has not seen ({self.shown(codes < 0)})"
-            self.refuse(problem, codes < 0, f"The levels are {first_few(levels, 20)}.")
-        return codes
-
-    def names_groups(self) -> bool:
-        """Whether a formula that just names this column means a factor."""
-        values = self._parsed[self._used]
-        if self.is_text:
-            self._refuse_dates()
-            labels = [self.labels[code] for code in self._used]
-            return bool(np.isnan(values).all()) and not spelling.are_measurements(labels)
-        if not self.categorical or np.any(values % 1):
-            return False
-        if len(values) > spelling.FEW_GROUPS:
-            raise DataError(
-                f"Column {self.name!r} is categorical but holds {len(values)} different numbers. "
-                f"Write C({self.name}) if they name groups, or I({self.name}) if they measure."
-            )
-        return True
 
 
 def one_each(column: Column, owner: np.ndarray, ids: np.ndarray, table: str) -> Column:

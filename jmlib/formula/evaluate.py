@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jmlib.data import factors
 from jmlib.data.cohort import ROUNDING, Cohort, Points, Times
 from jmlib.data.tables import refuse, spell
 from jmlib.errors import DataError, suggest
@@ -75,7 +76,7 @@ class Evaluator:
             return self._grouped(*arguments(self._grouped, node, node).args)
         if node.kind == "name" and node.value != self.points.cohort.time:
             column, _ = self.points.column(node.value)
-            if self._learn(f"groups: {node.value}", column.names_groups):
+            if self._learn(f"groups: {node.value}", lambda: factors.names_groups(column)):
                 return self.groups(node.value)
         return self.finite(node)
 
@@ -89,8 +90,8 @@ class Evaluator:
     def groups(self, name: str) -> Factor:
         """Read a column as a factor."""
         column, rows = self.points.column(name)
-        levels = self._learn(f"levels: {name}", column.levels)
-        return Factor(column.level_codes(levels)[rows], levels)
+        levels = self._learn(f"levels: {name}", lambda: factors.levels(column))
+        return Factor(factors.level_codes(column, levels)[rows], levels)
 
     def _learn(self, key: str, learn: Callable[[], Any]) -> Any:
         if key not in self.frozen:

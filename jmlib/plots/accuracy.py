@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from itertools import cycle
 from typing import Any
 
-import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.axes import Axes
 
-from jmlib.plots.style import METHOD_COLORS, PALETTE
+from jmlib.plots.drawing import LINE_STYLES, axes_or_new, chosen_colors
+from jmlib.plots.style import PALETTE
 
 
 def roc(
@@ -34,10 +34,9 @@ def roc(
     >>> _, subjects = jm.datasets.load_pbc()
     >>> curve = jm.accuracy.roc(subjects["age"], subjects["followup"], subjects["died"], horizon=5)
     >>> ax = roc({"age": curve})
-    >>> plt.close(ax.figure)
     """
     ax = _unit_square(ax)
-    for (curve, look), style in zip(_looks(curves, colors or {}), cycle(["-", "--", "-.", ":"])):
+    for (curve, look), style in zip(_looks(curves, colors), cycle(LINE_STYLES)):
         ax.plot(1 - curve["specificity"], curve["sensitivity"], linestyle=style, **look)
     ax.set(xlabel="1 − specificity", ylabel="Sensitivity")
     ax.legend(loc="lower right")
@@ -56,10 +55,8 @@ def calibration(
     ----------
     tables : dict from label to DataFrame
         Results of ``jm.accuracy.calibration``.
-    colors : dict, optional
-        A colour for some labels. Others take theirs from `METHOD_COLORS`, or else `PALETTE`.
-    ax : Axes, optional
-        Where to draw.
+    colors, ax
+        As for `roc`.
 
     Examples
     --------
@@ -67,10 +64,9 @@ def calibration(
     >>> _, subjects = jm.datasets.load_pbc()
     >>> risk, time, event = subjects["age"] / 200, subjects["followup"], subjects["died"]
     >>> ax = calibration({"a guess": jm.accuracy.calibration(risk, time, event, horizon=5)})
-    >>> plt.close(ax.figure)
     """
     ax = _unit_square(ax)
-    for (table, look), marker in zip(_looks(tables, colors or {}), cycle("os^D")):
+    for (table, look), marker in zip(_looks(tables, colors), cycle("os^D")):
         ax.vlines(table["predicted"], table["lower"], table["upper"], look["color"], linewidth=1)
         ax.plot(table["predicted"], table["observed"], marker, **look)
     ax.set(xlabel="Predicted risk", ylabel="Observed risk")
@@ -80,18 +76,15 @@ def calibration(
 
 
 def _unit_square(ax: Axes | None) -> Axes:
-    if ax is None:
-        _, ax = plt.subplots(figsize=(4.2, 4.2), layout="constrained")
+    ax = axes_or_new(ax, (4.2, 4.2))
     ax.plot([0, 1], [0, 1], color="black", linewidth=0.6)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
     return ax
 
 
 def _looks(
-    tables: Mapping[str, pd.DataFrame], colors: Mapping[str, str]
+    tables: Mapping[str, pd.DataFrame], colors: Mapping[str, str] | None
 ) -> Iterator[tuple[pd.DataFrame, dict[str, Any]]]:
-    for unknown in set(colors) - set(tables):
-        raise ValueError(f"colors names no label: {unknown!r}. The labels are {list(tables)}.")
-    chosen = {**METHOD_COLORS, **colors}
+    chosen = chosen_colors(colors, tables)
     for (label, table), color in zip(tables.items(), cycle(PALETTE)):
         yield table, {"color": chosen.get(label, color), "label": str(label)}

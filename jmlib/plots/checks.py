@@ -6,7 +6,6 @@ Where a table holds several markers or causes, name the one to draw.
 from itertools import cycle
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -14,6 +13,7 @@ from scipy.special import ndtri
 from statsmodels.duration.survfunc import SurvfuncRight
 
 from jmlib.errors import suggest
+from jmlib.plots.drawing import LINE_STYLES, axes_or_new, curve_with_band
 from jmlib.plots.style import METHOD_COLORS, PALETTE
 
 _MODEL = METHOD_COLORS["joint model"]
@@ -27,10 +27,6 @@ _LABELS = {
     "incidence": ("Time", "Cumulative incidence of {}"),
 }
 _LEAST_AT_RISK = 10
-
-
-def _axes(ax: Axes | None) -> Axes:
-    return plt.subplots(layout="constrained")[1] if ax is None else ax
 
 
 def _only(table: pd.DataFrame, column: str, wanted: str | None) -> pd.DataFrame:
@@ -56,9 +52,8 @@ def predictive_check(
     >>> check = pd.DataFrame(rows).assign(statistic="mean", part="y", group="all")
     >>> predictive_check(check.assign(outside=[False, True]), "mean").get_ylabel()
     'Mean of y'
-    >>> plt.close()
     """
-    rows, ax = _only(_only(check, "statistic", statistic), "part", part), _axes(ax)
+    rows, ax = _only(_only(check, "statistic", statistic), "part", part), axes_or_new(ax)
     groups, (xlabel, ylabel) = rows.groupby("group", sort=False), _LABELS[statistic]
     alone = len(groups) == 1
     for (group, own), color, shape in zip(
@@ -89,9 +84,8 @@ def residual_quantiles(
     >>> residuals = pd.DataFrame({"draw": 0, "marker": "y", "residual": [1.0, -1.0, 0.0]})
     >>> residual_quantiles(residuals).lines[0].get_ydata().tolist()
     [-1.0, 0.0, 1.0]
-    >>> plt.close()
     """
-    rows, ax = _only(residuals, "marker", marker), _axes(ax)
+    rows, ax = _only(residuals, "marker", marker), axes_or_new(ax)
     for _, own in rows.groupby("draw")["residual"]:
         normal = ndtri((np.arange(len(own)) + 0.5) / len(own))
         ax.plot(normal, np.sort(own), color=_MODEL, linewidth=0.8, alpha=0.5)
@@ -110,9 +104,8 @@ def serial_correlation(
     >>> rows = {"lag": [1, 2], "correlation": [0.3, 0.0], "lower": -0.1, "upper": 0.1}
     >>> serial_correlation(pd.DataFrame(rows).assign(marker="y")).get_xticks().tolist()
     [1, 2]
-    >>> plt.close()
     """
-    rows, ax = _only(table.reset_index(), "marker", marker), _axes(ax)
+    rows, ax = _only(table.reset_index(), "marker", marker), axes_or_new(ax)
     ax.bar(rows["lag"], rows["upper"] - rows["lower"], 1, rows["lower"], color="grey", alpha=0.25)
     ax.axhline(0, **_EXPECTED)
     ax.vlines(rows["lag"], 0, rows["correlation"], color=_MODEL)
@@ -133,9 +126,8 @@ def cox_snell(residuals: pd.DataFrame, *, cause: str | None = None, ax: Axes | N
     >>> residuals = pd.DataFrame({"draw": 0, "cause": "event", "cox_snell": times, "event": 1})
     >>> cox_snell(residuals).get_xlabel()
     'Cox-Snell residual'
-    >>> plt.close()
     """
-    rows, ax = _only(residuals, "cause", cause), _axes(ax)
+    rows, ax = _only(residuals, "cause", cause), axes_or_new(ax)
     for _, own in rows.groupby("draw"):
         curve = SurvfuncRight(own["cox_snell"], own["event"])
         shown, total = curve.n_risk >= _LEAST_AT_RISK, np.cumsum(curve.n_events / curve.n_risk)
@@ -157,9 +149,8 @@ def observed_and_expected(
     >>> table = pd.DataFrame({"ratio": [0.8, 1.3], "lower": 0.5, "upper": 2}, index)
     >>> observed_and_expected(table).get_xlabel()
     'age'
-    >>> plt.close()
     """
-    rows, ax = _only(table.reset_index(), "cause", cause), _axes(ax)
+    rows, ax = _only(table.reset_index(), "cause", cause), axes_or_new(ax)
     x = rows[table.index.names[1]]
     x = x if x.dtype.kind in "if" else x.astype(str)
     ax.axhline(1, **_EXPECTED)
@@ -180,9 +171,8 @@ def prior_updating(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     >>> table = pd.DataFrame(row, pd.MultiIndex.from_tuples([("event", "age")]))
     >>> prior_updating(table).patches[1].get_width().item()
     0.25
-    >>> plt.close()
     """
-    ax, width = _axes(ax), table["prior_upper"] - table["prior_lower"]
+    ax, width = axes_or_new(ax), table["prior_upper"] - table["prior_lower"]
     lower, upper = ((table[end] - table["prior_lower"]) / width for end in ("lower", "upper"))
     rows = np.arange(len(table))
     ax.barh(rows, 1, 0.7, color="grey", alpha=0.25, label="prior")
@@ -212,17 +202,12 @@ def baseline_hazard(
     >>> rows = {"cause": "event", "time": [1, 2], "mean": 0.2, "lower": 0.1, "upper": 0.4}
     >>> baseline_hazard(pd.DataFrame(rows), label="spline").lines[0].get_label()
     'spline'
-    >>> plt.close()
     """
-    rows, ax = _only(table, "cause", cause), _axes(ax)
+    rows, ax = _only(table, "cause", cause), axes_or_new(ax)
     strata = dict(list(rows.groupby("stratum", sort=False))) if "stratum" in rows else {"": rows}
     for stratum, own in strata.items():
         name = ", ".join(filter(None, [label, str(stratum)]))
-        style = ("-", "--", "-.", ":")[len(ax.lines) % 4]
-        (line,) = ax.plot(own["time"], own["mean"], linestyle=style, label=name)
-        ax.fill_between(
-            own["time"], own["lower"], own["upper"], color=line.get_color(), alpha=0.15, lw=0
-        )
+        curve_with_band(ax, own, 0.15, linestyle=LINE_STYLES[len(ax.lines) % 4], label=name)
     ax.set(xlabel="Time", ylabel="Baseline hazard", yscale="log")
     if label or "stratum" in rows:
         ax.legend()

@@ -3,13 +3,13 @@
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from jmlib.errors import suggest
+from jmlib.plots.drawing import axes_or_new, chosen_colors
 from jmlib.plots.style import METHOD_COLORS
 
 _COLUMNS = ["hazard_ratio", "lower", "upper"]
@@ -52,16 +52,12 @@ def forest(
     >>> ax = forest({"time-varying Cox": (1.5, 1.2, 1.9), "joint model": (1.8, 1.3, 2.5)})
     >>> [text.get_text() for text in ax.texts]
     ['1.50 (1.20 to 1.90)', '1.80 (1.30 to 2.50)']
-    >>> plt.close(ax.figure)
     """
     if not estimates:
         raise ValueError("Give at least one estimate to draw.")
-    for unknown in set(colors or {}) - set(estimates):
-        raise ValueError(f"colors names no row: {unknown!r}. The rows are {list(estimates)}.")
+    chosen = chosen_colors(colors, estimates)
     rows = np.array([_interval(label, given, term) for label, given in estimates.items()])
-    if ax is None:
-        _, ax = plt.subplots(figsize=(7, 0.9 + 0.35 * len(rows)), layout="constrained")
-    chosen = {**METHOD_COLORS, **(colors or {})}
+    ax = axes_or_new(ax, (7, 0.9 + 0.35 * len(rows)))
     digits = int(np.clip(-np.floor(np.log10((rows[:, 2] - rows[:, 1]).min())), 2, 6))
     for y, (label, (ratio, lower, upper)) in enumerate(zip(estimates, rows, strict=True)):
         color = chosen.get(label, METHOD_COLORS["joint model"])

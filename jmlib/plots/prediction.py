@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from jmlib.plots.drawing import curve_with_band
 from jmlib.plots.style import METHOD_COLORS, PALETTE
 
 
@@ -46,7 +47,6 @@ def prediction(
     >>> survival = pd.DataFrame([(2, 1.0, 1.0, 1.0), (4, 0.8, 0.6, 0.9)], columns=columns)
     >>> readings = pd.Series([1.1, 1.4], index=[0, 2], name="bili")
     >>> left, right = prediction(readings, trajectory, survival, landmark=2)
-    >>> plt.close(left.figure)
     """
     if axes is None:
         _, axes = plt.subplots(1, 2, figsize=(7, 3.2), sharex=True, layout="constrained")
@@ -93,7 +93,6 @@ def landmarks(
     >>> axes = landmarks(readings, {1: (curve, curve), 2: (curve, curve)})
     >>> axes[0, 1].get_title()
     'Landmark 2'
-    >>> plt.close(axes[0, 0].figure)
     """
     count = len(predictions)
     if axes is None:
@@ -112,6 +111,4 @@ def landmarks(
 def _band(ax: Axes, curve: pd.DataFrame, color: str) -> None:
     if curve["time"].duplicated().any():
         raise ValueError("A curve has a time twice. Give the rows of one subject, marker or cause.")
-    curve = curve.sort_values("time")
-    ax.fill_between(curve["time"], curve["lower"], curve["upper"], color=color, alpha=0.2, lw=0)
-    ax.plot(curve["time"], curve["mean"], color=color)
+    curve_with_band(ax, curve.sort_values("time"), 0.2, color=color)

@@ -4,16 +4,15 @@ from collections.abc import Mapping
 from itertools import cycle
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from scipy.stats import norm
 from statsmodels.duration.survfunc import SurvfuncRight
 
+from jmlib.plots.drawing import LINE_STYLES, axes_or_new
 from jmlib.plots.style import PALETTE
 
-_LINE_STYLES = ("-", "--", "-.", ":")
 _TABLE_TOP = 38  # points below the axes: clear of the tick labels and the axis label
 _ROW_HEIGHT = 13
 
@@ -56,13 +55,11 @@ def kaplan_meier(
     >>> ax = kaplan_meier(curves, times=[0, 6, 12, 18])
     >>> [text.get_text() for text in ax.texts][:6]
     ['At risk', 'ddC', '237', '205', '169', '28']
-    >>> plt.close(ax.figure)
     """
     if level is not None and not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
-    if ax is None:
-        _, ax = plt.subplots(figsize=(7, 4.2), layout="constrained")
-    looks = list(zip(curves.items(), cycle(PALETTE), cycle(_LINE_STYLES)))
+    ax = axes_or_new(ax, (7, 4.2))
+    looks = list(zip(curves.items(), cycle(PALETTE), cycle(LINE_STYLES)))
     for (label, curve), color, style in looks:
         time, survival, se = _steps(curve)
         ax.step(time, survival, where="post", color=color, linestyle=style, label=str(label))

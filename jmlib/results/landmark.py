@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from jmlib.data.cohort import ROUNDING, Cohort
+from jmlib.data.cohort import Cohort, rounded_up
 from jmlib.data.edits import with_changes, with_later_values, with_values, with_visits
 from jmlib.data.followup import check_changes
 from jmlib.data.tables import refuse
@@ -52,7 +52,7 @@ def as_known(
     spec: Specification, cohort: Cohort, at: np.ndarray, scenario: Mapping[str, Any]
 ) -> Cohort:
     """Forget all that follows each subject's time, and put the scenario in its place."""
-    allowed, known = [*spec.moments, *cohort.varying], at + ROUNDING * np.abs(at)
+    allowed, known = [*spec.moments, *cohort.varying], rounded_up(at)
     visits, changes = cohort.visits, cohort.changes
     cohort = with_visits(cohort, np.flatnonzero(visits.time <= known[visits.subject]))
     cohort = with_changes(cohort, np.flatnonzero(changes.time <= known[changes.subject]))
@@ -63,7 +63,7 @@ def as_known(
             f"and {name!r} is neither. {suggest(name, allowed) if allowed else ''}"
         )
     for name in spec.moments:
-        planned = np.nan if scenario.get(name) in (None, "none") else scenario[name]
+        planned = np.nan if scenario.get(name) is None else scenario[name]
         if not isinstance(planned, Real):
             raise TypeError(f"The scenario's {name} is a time, or None for never.")
         seen = cohort.constant[name].numbers
@@ -91,7 +91,7 @@ def checked_times(spec: Specification, times: ArrayLike) -> np.ndarray:
     values = np.atleast_1d(np.asarray(times, float))
     if not (values.size and np.all((values >= spec.origin) & np.isfinite(values))):
         raise ValueError(f"Times must be numbers from the origin, {spec.origin:g}, on.")
-    if values.max() > spec.end + ROUNDING * abs(spec.end):
+    if values.max() > rounded_up(spec.end):
         warn(
             f"{spec.time} {values.max():.4g} is beyond the longest fitted follow-up, "
             f"{spec.end:.4g}, so the result is extrapolated."

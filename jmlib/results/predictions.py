@@ -116,6 +116,7 @@ class Predictions(Fitted):
 
         Subjects may be new or known; the model is not refitted. Nothing later than the landmark
         is used: not later visits or covariates, not the outcome, not a later start of treatment.
+        (A time that the formula computes, as in ``after(65 - age)``, counts as known in advance.)
         The result is deterministic, and the same for a subject alone as among others.
 
         Parameters
@@ -155,9 +156,8 @@ class Predictions(Fitted):
         """
         cohort, at = history(self.spec, visits, subjects, covariates, landmark, scenario)
         targets = target_times(self.spec, at, times, horizon)
-        return _table(
-            cohort, targets, self._curves(risks.survival, cohort, at, targets, level)[:, None]
-        )
+        estimates = self._curves(risks.survival, cohort, at, targets, level)
+        return _table(cohort, targets, estimates[:, None])
 
     def predict_incidence(
         self,
@@ -211,10 +211,8 @@ class Predictions(Fitted):
         noise : bool
             Whether to predict a reading, and not the true value.
         """
-        spec, markers = (
-            self.spec,
-            self.spec.markers if marker is None else [self.spec.marker(marker)],
-        )
+        spec = self.spec
+        markers = spec.markers if marker is None else [spec.marker(marker)]
         if scale not in ("modelled", "original"):
             raise ValueError(f'scale is "modelled" or "original", not {scale!r}.')
         cohort, at = history(spec, visits, subjects, covariates, landmark, scenario)

@@ -1,5 +1,6 @@
 """Draws as a table of estimates, as ArviZ's data, and as a verdict on convergence."""
 
+import re
 import warnings
 from typing import Any
 
@@ -93,9 +94,7 @@ def variables(keys: list[Key]) -> dict[str, list[int]]:
     """Group the parameters' positions by part, under names that ArviZ and netCDF accept."""
     groups: dict[str, list[int]] = {}
     for position, (part, _) in enumerate(keys):
-        groups.setdefault(part.replace(" ", "_").replace("/", "_").replace(",", "_"), []).append(
-            position
-        )
+        groups.setdefault(re.sub("[ /,]", "_", part), []).append(position)
     return groups
 
 

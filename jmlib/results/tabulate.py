@@ -6,7 +6,6 @@ from itertools import count
 import numpy as np
 import pandas as pd
 
-from jmlib.data.edits import as_values
 from jmlib.data.followup import FollowUp
 from jmlib.errors import DataError, warn
 from jmlib.formula.invert import invert
@@ -52,7 +51,7 @@ def as_tables(
             )
     subjects = pd.DataFrame({spec.id: cohort.labels})
     for name, column in cohort.constant.items():
-        subjects[name] = as_values(column)
+        subjects[name] = column.as_series()
     for name in spec.moments:  # what had not happened by a subject's exit was never seen
         times = cohort.constant[name].numbers
         subjects[name] = np.where(times < study.follow_up.exit, times, np.nan)
@@ -60,7 +59,5 @@ def as_tables(
     if effects:
         reported = study.effects @ spec.shear.T
         subjects = subjects.assign(**{f"b[{k}]": reported[:, j] for k, j in spec.effects.items()})
-    rows = np.argsort(np.argsort(cohort.listed)[subject], kind="stable")
-    return visits.iloc[rows].reset_index(drop=True), subjects.iloc[cohort.listed].reset_index(
-        drop=True
-    )
+    visits, subjects = visits.iloc[cohort.listed_order(subject)], subjects.iloc[cohort.listed]
+    return visits.reset_index(drop=True), subjects.reset_index(drop=True)

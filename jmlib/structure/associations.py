@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, override
 
 import numpy as np
 from scipy.interpolate import BSpline
@@ -54,14 +54,14 @@ class Value(Association):
 
     lag: float = 0
 
+    @override
     def __call__(self, points: Points) -> Linear:
-        """Return its design at some points."""
         if self.lag:
             points = points.cohort.at(points.subject, np.fmax(points.time - self.lag, self.origin))
         return self.marker.mean(points)
 
+    @override
     def breaks(self, cohort: Cohort) -> list[Times]:
-        """Find where it jumps or bends."""
         return self._delayed(cohort, self.lag)
 
 
@@ -71,8 +71,8 @@ class Slope(Association):
 
     unit = "{marker} per {time}"
 
+    @override
     def __call__(self, points: Points) -> Linear:
-        """Return its design at some points."""
         span = self.end - self.origin
         step = 1e-5 * np.clip(points.time - self.origin, 1e-3 * span, span)
         times = np.fmax(points.time - step, self.origin), points.time + step
@@ -80,6 +80,7 @@ class Slope(Association):
         change = (after.matrix - before.matrix) / (times[1] - times[0])[:, None]
         return Linear(after.coefficients, change)
 
+    @override
     def breaks(self, cohort: Cohort) -> list[Times]:
         """Find where it jumps or bends, which a spline's slope does at its knots."""
         return [self.marker.breaks(cohort, knots=True)]
@@ -119,13 +120,13 @@ class Area(_Integral):
 
     unit = "{marker} × {time}"
 
+    @override
     def __call__(self, points: Points) -> Linear:
-        """Return its design at some points."""
         coefficients, areas = self._integrate(points, [self.window], lambda t: np.ones((len(t), 1)))
         return Linear(coefficients, areas[:, 0])
 
+    @override
     def breaks(self, cohort: Cohort) -> list[Times]:
-        """Find where it jumps or bends."""
         return self._delayed(cohort, 0, self.window)
 
 
@@ -135,8 +136,8 @@ class Average(Area):
 
     unit = "{marker}, averaged over time"
 
+    @override
     def __call__(self, points: Points) -> Linear:
-        """Return its design at some points."""
         coefficients, matrix = self.marker.mean(points)
         length = np.fmin(points.time - self.origin, self.window)[:, None]
         np.divide(super().__call__(points).matrix, length, out=matrix, where=length > 0)
@@ -167,8 +168,8 @@ class WeightedArea(_Integral):
         """Beyond these, the term can hardly be told from the value or from the area."""
         return (self.end - self.origin) / 200, (self.end - self.origin) * 2
 
+    @override
     def __call__(self, points: Points) -> Linear:
-        """Return its design at some points."""
         span = self.end - self.origin
         if (scale := self.scale) is not None:
             lags = [1.5 * scale, 3.5 * scale, 7 * scale]
@@ -187,6 +188,7 @@ class WeightedArea(_Integral):
         gated = [c._replace(gate=(self.scale_key, g)) for g in range(GRID) for c in coefficients]
         return Linear(gated, (np.linalg.inv(basis) @ areas).reshape(len(points), len(gated)))
 
+    @override
     def breaks(self, cohort: Cohort) -> list[Times]:
         """Find where it jumps or bends: a narrow weight takes a moment to fill."""
         if self.scale is None:
@@ -202,8 +204,8 @@ class Effect(Association):
 
     unit = "the subject's own effect"
 
+    @override
     def __call__(self, points: Points) -> Linear:
-        """Return its design at some points."""
         marker, position = self.marker, self.marker.effects[self.label]
         if position == marker.own:
             return Linear([Coefficient(effect=position)], np.ones((len(points), 1)))
@@ -211,8 +213,8 @@ class Effect(Association):
         effects = [Coefficient(effect=marker.first + j) for j in range(len(row))]
         return Linear(effects, np.tile(row, (len(points), 1)))
 
+    @override
     def breaks(self, cohort: Cohort) -> list[Times]:
-        """Find where it jumps or bends."""
         return []
 
 
@@ -229,12 +231,12 @@ class LogVariance(Association):
                 'model. Give it one: jm.Marker(formula, variance="(1 | id)").'
             )
 
+    @override
     def __call__(self, points: Points) -> Linear:
-        """Return its design at some points."""
         return self.marker.log_variance(points)
 
+    @override
     def breaks(self, cohort: Cohort) -> list[Times]:
-        """Find where it jumps or bends."""
         return self.marker.spread.breaks(cohort) if self.marker.spread else []
 
 

@@ -6,7 +6,7 @@ Throughout, `edges` holds the origin, the knots and the longest follow-up.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, override
 
 import numpy as np
 
@@ -81,12 +81,12 @@ class Weibull(Baseline):
     warp = 3  # makes t**(shape - 1) smooth at 0
     nodes = 7
 
+    @override
     def keys(self, edges: np.ndarray, name: Namer) -> list[Key]:
-        """List its parameters."""
         return [name("log_rate"), name("shape")]
 
+    @override
     def log_hazard(self, edges: np.ndarray, name: Namer, time: np.ndarray) -> Linear:
-        """Return its design."""
         rate, shape = self.keys(edges, name)
         log_time = np.log(np.fmax(time - edges[0], 1e-300))
         columns = {
@@ -97,6 +97,7 @@ class Weibull(Baseline):
         }
         return Linear(list(columns), np.transpose(list(columns.values())))
 
+    @override
     def coordinates(self, edges: np.ndarray, name: Namer, exposure: Exposure) -> list[Coordinate]:
         """Return the shape, and the log cumulative hazard at a typical time."""
         rate, shape = self.keys(edges, name)
@@ -128,8 +129,8 @@ class Piecewise(Baseline):
     knots: Sequence[float] | None = None
     intervals: int = 7
 
+    @override
     def knots_for(self, events: np.ndarray, origin: float, end: float) -> Sequence[float]:
-        """Place the knots, given the event times."""
         _check_count(self.intervals if self.knots is None else len(self.knots) + 1)
         if self.knots is not None:
             return self.knots
@@ -137,20 +138,22 @@ class Piecewise(Baseline):
         knots = np.unique(np.quantile(events, shares, method="lower"))
         return list(knots[knots < events.max()])
 
+    @override
     def jumps(self, edges: np.ndarray) -> np.ndarray:
         """Return the knots."""
         return edges[1:-1]
 
+    @override
     def keys(self, edges: np.ndarray, name: Namer) -> list[Key]:
-        """List its parameters."""
         return [name("log_rate", k) for k in range(len(edges) - 1)]
 
+    @override
     def log_hazard(self, edges: np.ndarray, name: Namer, time: np.ndarray) -> Linear:
-        """Return its design."""
         keys = self.keys(edges, name)
         interval = np.searchsorted(edges[1:-1], time)
         return Linear([coefficient_of(key) for key in keys], np.eye(len(keys))[interval])
 
+    @override
     def coordinates(self, edges: np.ndarray, name: Namer, exposure: Exposure) -> list[Coordinate]:
         """Return each interval's log hazard."""
         return [_level(key, math.log(exposure.rate)) for key in self.keys(edges, name)]
@@ -180,33 +183,36 @@ class Spline(Baseline):
     knots: Sequence[float] | None = None
     intervals: int = 8
 
+    @override
     def knots_for(self, events: np.ndarray, origin: float, end: float) -> Sequence[float]:
-        """Place the knots."""
         _check_count(self.intervals if self.knots is None else len(self.knots) + 1)
         if self.knots is not None:
             return self.knots
         return list(np.linspace(origin, end, self.intervals + 1)[1:-1])
 
+    @override
     def bends(self, edges: np.ndarray) -> float:
         """Return a node for each interval."""
         return len(edges) - 1
 
+    @override
     def jumps(self, edges: np.ndarray) -> np.ndarray:
         """Return the end, and any knots that the user gave, since those may lie close together."""
         return edges[-1:] if self.knots is None else edges[1:]
 
+    @override
     def keys(self, edges: np.ndarray, name: Namer) -> list[Key]:
-        """List its parameters."""
         splines = [name("spline", k) for k in range(len(edges) + 2)]
         return [name("log_rate"), name("trend"), name("smoothing"), *splines]
 
+    @override
     def log_hazard(self, edges: np.ndarray, name: Namer, time: np.ndarray) -> Linear:
-        """Return its design."""
         rate, trend, _, *splines = self.keys(edges, name)
         held = np.clip(time, edges[0], edges[-1])
         matrix = np.c_[np.ones(len(time)), held - edges[0], b_splines(list(edges))(held)]
         return Linear([coefficient_of(key) for key in (rate, trend, *splines)], matrix)
 
+    @override
     def coordinates(self, edges: np.ndarray, name: Namer, exposure: Exposure) -> list[Coordinate]:
         """Return the level, trend and smoothing, and wiggles that the data see as independent."""
         rate, trend, smoothing, *splines = self.keys(edges, name)

@@ -53,7 +53,8 @@ _FAMILIES: dict[str, Callable[..., Density]] = {
     # The density of the last partial correlation; each earlier column adds a half to a and b.
     "LKJ": lambda eta=1, n=None: Density(BETA, eta - 1, eta - 1, -1, lower=-1, upper=1),
 }
-_SIGNED = {"mu", "lower", "upper"}
+_SIGNED = {"Cauchy": {"alpha"}, "Gamma": set()}
+"""The arguments that need not be positive, where they are not mu, lower and upper."""
 
 
 @dataclass(frozen=True)
@@ -77,9 +78,7 @@ class Prior:
             raise ValueError(f'Correlations, and only they, take Prior("LKJ", eta=...): see {key}.')
         try:
             checked = Prior(name, {arg: float(value) for arg, value in prior.args.items()})
-            signed = (
-                _SIGNED | {"alpha"} if name == "Cauchy" else _SIGNED - {name == "Gamma" and "mu"}
-            )
+            signed = _SIGNED.get(name, {"mu", "lower", "upper"})
             proper = all(v > 0 or (k in signed and v <= 0) for k, v in checked.args.items())
             proper &= all(
                 math.isfinite(v) or k in ("lower", "upper") for k, v in checked.args.items()

@@ -62,5 +62,5 @@ def test_numbers_that_are_no_hazard_ratio_are_refused(row):
 def test_no_rows_and_a_colour_for_no_row_are_refused():
     with pytest.raises(ValueError, match="at least one"):
         draw({})
-    with pytest.raises(ValueError, match="colors names no row: 'b'"):
+    with pytest.raises(ValueError, match="colors names no label: 'b'"):
         draw({"a": (2, 1, 3)}, colors={"b": "red"})

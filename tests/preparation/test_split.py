@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import jmlib as jm
-from jmlib.data.split import REMOVALS
+from jmlib.preparation.split import REMOVALS
 from tests.data import study
 
 LONG = pd.DataFrame(

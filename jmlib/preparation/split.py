@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from jmlib.data.cohort import ROUNDING, Cohort
+from jmlib.data.cohort import Cohort, rounded_up
 from jmlib.data.followup import which_cause
 from jmlib.data.tables import Table, as_list, one_each
 from jmlib.errors import DataError, first_few, suggest, warn
@@ -116,10 +116,10 @@ def split(
     known = subjects.notna().all(axis=1).to_numpy()
     entry, exit, event = _follow_up(response, subjects, known | ("missing_outcome" not in remove))
 
-    slack = ROUNDING * np.abs(when)
+    rounded_down = -rounded_up(-when)
     # A subject with no visit has only the row that a join made for them.
     order = np.where(is_visit, when, -np.inf)
-    usable = np.where(is_visit, when - slack <= entry[owner], np.bincount(owner)[owner] == 1)
+    usable = np.where(is_visit, rounded_down <= entry[owner], np.bincount(owner)[owner] == 1)
     latest = np.full(len(ids), -np.inf)
     np.maximum.at(latest, owner[usable], order[usable])
     entry_rows = np.flatnonzero(usable & (order == latest[owner]))
@@ -130,10 +130,10 @@ def split(
     nobody, no_visit = np.zeros(len(ids), bool), np.zeros(len(owner), bool)
     steps = {
         "missing_outcome": (~known, no_visit),
-        "prevalent": (event & (exit <= entry + ROUNDING * np.abs(entry)), no_visit),
+        "prevalent": (event & (exit <= rounded_up(entry)), no_visit),
         "missing_baseline": (subjects[list(renamed)].isna().any(axis=1).to_numpy(), no_visit),
-        "early_visits": (nobody, when + slack < entry[owner]),
-        "late_visits": (nobody, when > (exit + ROUNDING * np.abs(exit))[owner]),
+        "early_visits": (nobody, rounded_up(when) < entry[owner]),
+        "late_visits": (nobody, when > rounded_up(exit)[owner]),
     }
     stays, seen = ~nobody, is_visit
 

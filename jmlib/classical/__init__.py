@@ -1,0 +1,6 @@
+"""The analyses that a joint model is compared with: start-stop rows and the Cox model."""
+
+from jmlib.classical.regression import cox
+from jmlib.classical.rows import start_stop
+
+__all__ = ["cox", "start_stop"]
