@@ -33,6 +33,7 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
 }
 _TESTS = np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal
 _COMPARISONS = dict(zip(COMPARISONS, _TESTS, strict=True))
+_WHY_A_COLUMN = "Predictions can then hide a time that follows the landmark."
 
 
 class Factor(NamedTuple):
@@ -143,6 +144,8 @@ class Evaluator:
 
     def _compare(self, node: Node) -> np.ndarray:
         left, right = sorted(node.args, key=lambda side: side.kind == "literal")
+        if self.points.cohort.time in node.names and len(set(node.names)) > 1:
+            raise DataError(f"In {node.text}: write after(column) instead. {_WHY_A_COLUMN}")
         if not (right.kind == "literal" and isinstance(right.value, str)):
             held = Evaluator(replace(self.points, time=self.points.state), self.frozen)
             return _COMPARISONS[node.value](*map(held.vector, node.args))
@@ -169,8 +172,10 @@ class Evaluator:
         cohort = self.points.cohort
         if any(name not in cohort.constant or name == cohort.time for name in node.names):
             raise DataError(f"{node.text} must be a number or a column of subjects.")
-        if node.kind != "name":
+        if not node.names:
             return self.vector(node)
+        if node.kind != "name":
+            raise DataError(f"Put {node.text} in a column of subjects. {_WHY_A_COLUMN}")
         return np.nan_to_num(cohort.constant[node.value].numbers, nan=np.inf)[self.points.subject]
 
     def _after(self, node: Node, start: Node, stop: Node | None = None) -> np.ndarray:

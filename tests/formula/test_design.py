@@ -213,3 +213,11 @@ def test_the_cells_of_a_design_are_limited(monkeypatch):
 def test_ns_refuses_missing_values():
     with pytest.raises(jm.DataError, match="none of them missing"):
         jm.ns([1, np.nan, 3], df=2)
+
+
+@pytest.mark.parametrize("term", ["after(x + 1)", "since(0, 2 * x)", "I(t > x)", "I(x - t <= 0)"])
+def test_a_subjects_own_time_must_be_a_column_that_predictions_can_hide(term):
+    with pytest.raises(jm.DataError, match="follows the landmark"):
+        build(term)
+    table = build("after(1 + 1) + I(t > 2 * 2) + I(x > z)", time=3.0)
+    assert table.iloc[0].tolist() == [1, 1, 0, 0]
