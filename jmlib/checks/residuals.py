@@ -17,6 +17,7 @@ from jmlib.results.marginal import redraw_effects
 from jmlib.results.summaries import tails
 
 _REPEATS = 8
+_RESIDUAL_COLUMNS = "draw", "marker", "time", "reading", "fitted", "sd", "residual"
 
 
 def _drawn(fit: JointFit, draws: int, seed: int | None) -> tuple[Draws, np.ndarray]:
@@ -131,8 +132,10 @@ def serial_correlation(
     """
     if lags < 1:
         raise ValueError(f"lags must be at least 1, not {lags}.")
-    id, z = residuals.columns[1], stats.norm.ppf(tails(level)[1])
-    rows = {}
+    ids = [name for name in residuals.columns if name not in _RESIDUAL_COLUMNS]
+    if len(ids) != 1:
+        raise ValueError(f"Beside {', '.join(_RESIDUAL_COLUMNS)}, give only the id, not {ids}.")
+    id, z, rows = ids[0], stats.norm.ppf(tails(level)[1]), {}
     for marker, own in residuals.groupby("marker", sort=False):
         ordered = own.sort_values("time", kind="stable")
         series = ordered.groupby(["draw", id], observed=True)["residual"]

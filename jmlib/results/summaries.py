@@ -72,10 +72,11 @@ def warn_unless_converged(summary: pd.DataFrame, divergences: int, entry_is_accu
             problems.append(f"{problem} for: {names}.")
     if problems:
         problems.append("Try more draws and tune, fewer random effects or firmer priors.")
-        slowest = [term for _, term in least.index[least < LEAST_ESS] if term.startswith(_TERMS)]
-        if slowest and least.min() < least.median() / 3:
+        slow = least[least < min(LEAST_ESS, least.median() / 3)].sort_values()
+        terms = [term for _, term in slow.index if term.startswith(_TERMS)]
+        if terms and least.max() >= LEAST_ESS:  # else the run may merely be short
             problems.append(
-                f"The data say little about {first_few(slowest)}: most subjects have too few "
+                f"The data say little about {terms[0]}: most subjects have too few "
                 "readings to pin that term down, or it hardly differs between them (is an SD near "
                 "0?). Drop it, or give its coefficient a firmer prior."
             )

@@ -40,7 +40,9 @@ def test_unequal_variances_show_as_heavy_tails_until_they_are_modelled(unequal):
 
 def test_serial_correlation_pairs_readings_within_a_subject_in_order_of_time():
     rows = {"id": [1, 2, 1, 2, 1], "time": [2, 1, 0, 0, 1], "residual": [3.0, 5, 1, -4, 2]}
-    table = serial_correlation(pd.DataFrame({"draw": 0} | rows | {"marker": "y"}))
+    table = serial_correlation(pd.DataFrame(rows | {"marker": "y", "draw": 0}))
+    with pytest.raises(ValueError, match="give only the id"):
+        serial_correlation(pd.DataFrame(rows | {"marker": "y", "draw": 0, "arm": 1}))
     assert table["pairs"].tolist() == [3, 1]
     assert table["correlation"].iloc[0] == pytest.approx((2 + 6 - 20) / np.sqrt(21 * 38))
 

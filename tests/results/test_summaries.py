@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -50,3 +52,12 @@ def test_a_warning_names_the_parameter_and_a_remedy(second, divergences, message
 def test_an_inaccurate_rule_for_delayed_entry_warns():
     with pytest.warns(jm.ConvergenceWarning, match="Survival to entry"):
         warn_unless_converged(table(), 0, entry_is_accurate=False)
+
+
+@pytest.mark.parametrize(("others", "blamed"), [(3000, ["slope(y)"]), (390, [])])
+def test_only_the_slowest_term_of_a_long_run_is_blamed(others, blamed):
+    terms = ["value(y)", "slope(y)", "a", "b", "c"]
+    ess = pd.Series([100, 20, others, others, others], [["event"] * 5, terms])
+    with pytest.warns(jm.ConvergenceWarning) as caught:
+        warn_unless_converged(pd.DataFrame({"ess_bulk": ess, "ess_tail": ess, "r_hat": 1}), 0, True)
+    assert re.findall("say little about (.*?):", str(caught[0].message)) == blamed
