@@ -5,11 +5,13 @@ The page's download button and ``_build/notebooks/teacher`` get the whole chapte
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import nbformat
 from docutils import nodes
+from jupyter_cache import get_cache
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from sphinx.application import Sphinx
 from sphinx_exercise.nodes import solution_node
@@ -48,6 +50,15 @@ def reference_cells(doctree: nodes.document) -> list[nbformat.NotebookNode]:
     return [new_markdown_cell("\n".join(lines))] if works else []
 
 
+def with_outputs(app: Sphinx, name: str) -> nbformat.NotebookNode:
+    """Read a page's notebook, which MyST-NB writes without outputs when they were cached."""
+    config = app.env.mystnb_config
+    notebook = nbformat.read(Path(config.output_folder, name), as_version=4)
+    with suppress(KeyError):  # a page that failed is not cached
+        _, notebook = get_cache(config.execution_cache_path).merge_match_into_notebook(notebook)
+    return notebook
+
+
 def write_notebooks(
     app: Sphinx, docname: str, template: str, context: dict[str, Any], doctree: nodes.document
 ) -> None:
@@ -55,7 +66,7 @@ def write_notebooks(
     if not is_chapter(app.env, docname):
         return
     name = f"{docname}.ipynb"
-    executed = nbformat.read(Path(app.env.mystnb_config.output_folder, name), as_version=4)
+    executed = with_outputs(app, name)
     markdown = PlainMarkdown(app.env, docname)
     sets = app.outdir.parent / "notebooks"
     for path, solutions in [

@@ -92,7 +92,7 @@ class PlainMarkdown:
             case nodes.reference() if url := self.url(node):
                 return f"[{self.text(node)}]({url})"
             case nodes.reference() if REFERENCE_PAGE.match(node.get("refuri", "")):
-                return f"{self.text(node)} (in the book's reference pages)"
+                return f"{self.text(node)} (in the book)"
             case _:
                 return self.text(node)
 

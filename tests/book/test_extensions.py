@@ -79,6 +79,13 @@ def test_one_page_builds_alone_and_gives_readable_notebooks(book):
     assert sources(site / "_sources/book/01-tiny.ipynb") == teacher
 
 
+def test_notebooks_keep_their_outputs_when_the_page_comes_from_the_cache(book):
+    build_page(book, "book/01-tiny.md")
+    assert "Using cached notebook" in build_page(book, "book/01-tiny.md").stdout
+    for audience in ["student", "teacher"]:
+        assert "image/png" in (book / f"_build/notebooks/{audience}/01-tiny.ipynb").read_text()
+
+
 def test_a_whole_book_lists_its_run_times_and_links_only_to_notebooks_that_exist(book, tmp_path):
     root = shutil.copytree(
         book, tmp_path / "whole", ignore=shutil.ignore_patterns("02-*", "_build")
@@ -94,7 +101,7 @@ def test_a_whole_book_lists_its_run_times_and_links_only_to_notebooks_that_exist
 
     assert [path.name for path in root.glob("_build/notebooks/teacher/*")] == ["01-tiny.ipynb"]
     teacher = sources(root / "_build/notebooks/teacher/01-tiny.ipynb")
-    assert "the API (in the book's reference pages)" in teacher
+    assert "the API (in the book)" in teacher
 
 
 def test_a_warning_in_a_cell_fails_the_build(book):
