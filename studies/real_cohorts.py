@@ -7,7 +7,6 @@ The results are in ``jmlib/simulation/stored/real_cohorts.csv``, which chapter 1
 """
 
 import sys
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -148,12 +147,11 @@ DESIGNS = {
 
 
 def run(design: str) -> pd.DataFrame:
-    """Fit short chains, whose Monte Carlo error is still far below the posterior SD."""
+    """Simulate one study, fit it, and set the estimates beside the truth."""
     make, changes = DESIGNS[design]
     simulator = make()
     model = simulator.model(*simulator.draw(SUBJECTS, seed=1), **changes)
-    with warnings.catch_warnings(action="ignore", category=jm.ConvergenceWarning):
-        fit = model.fit(draws=250, tune=120, chains=2, cores=1, seed=1, progressbar=False)
+    fit = model.fit(draws=750, cores=1, seed=1, progressbar=False)
     table = fit.summary().drop(columns="ess_tail")
     table.insert(0, "truth", simulator.parameters)
     events = np.sum(model.observed.follow_up.cause >= 0)
