@@ -19,7 +19,7 @@ import nutpie
 import pandas as pd
 
 import jmlib as jm
-from benchmarks import cases
+from benchmarks import cases, kernel
 from jmlib.results.summaries import diagnose
 
 ROWS: list[dict[str, Any]] = []
@@ -73,6 +73,7 @@ def _operations(given: dict[str, Any], fit: jm.JointFit) -> None:
     outcome = risk, subjects["followup"].to_numpy(), subjects["died"].to_numpy()
     model = timed("build model", lambda: jm.JointModel(**given))
     arm = ("drug", "placebo", "D-penicillamine") if "drug" in subjects else ("arm", 1, 0)
+    unscored = jm.JointFit(fit.spec, fit.values, fit.statistics, fit.coordinates, fit.observed)
     tables = {name: given[name] for name in ("visits", "subjects", "id", "time")}
     marker = model.spec.markers[0].response
     rows = timed(
@@ -81,10 +82,11 @@ def _operations(given: dict[str, Any], fit: jm.JointFit) -> None:
     )
     with tempfile.TemporaryDirectory() as folder:
         operations: dict[str, Callable[[], object]] = {
-            "summary": fit.summary,
-            "dic": fit.dic,
+            "summary": unscored.summary,  # a copy, which has nothing cached
+            "dic": unscored.dic,
             "log-likelihood": lambda: model.log_likelihood(fit.summary()["mean"]),
             "predict marker": lambda: fit.predict_marker(history, subjects, **future),
+            "random effects": fit.random_effects,
             "contrast": lambda: fit.contrast(*arm, times=[5, 10]),
             "auc": lambda: jm.accuracy.auc(*outcome, landmark=5, horizon=3),
             "brier": lambda: jm.accuracy.brier(*outcome, landmark=5, horizon=3),
@@ -180,7 +182,10 @@ def as_script(tool: str, case: str, seed: int) -> None:
 if __name__ == "__main__":
     suite, tool, case, seed = *sys.argv[1:4], int(sys.argv[4])
     warnings.simplefilter("ignore")
-    if suite == "scripts":
+    if suite == "kernel":
+        times = kernel.seconds(jm.JointModel(**cases.arguments(case)))
+        ROWS += [{"operation": name, "wall": wall} for name, wall in times.items()]
+    elif suite == "scripts":
         as_script(tool, case, seed)
     elif tool == "jmlib":
         with_jmlib(case, seed, everything=suite == "sizes" or case == "pbc")

@@ -132,7 +132,7 @@ class JointModel(description.Described):
 
     @property
     def parameters(self) -> pd.MultiIndex:
-        """The (part, term) of every parameter: the index of ``summary()``."""
+        """The (part, term) of every parameter, which is the index of ``summary()``."""
         return as_index(self.spec.keys)
 
     @property

@@ -1,0 +1,48 @@
+"""The time of one gradient, beside its floor: the exponentials in it, and nothing else."""
+
+import ctypes
+import timeit
+from typing import NamedTuple
+
+import numpy as np
+
+import jmlib as jm
+from jmlib.arrays.assembly import Assembly
+from jmlib.arrays.coordinates import pack_coordinates
+from jmlib.engine.compiled import compiled
+from jmlib.engine.lanes import exp
+from jmlib.engine.memory import LaneFloats, Pinned, aligned, load
+from jmlib.sampling import tuned_posterior
+
+
+class _Exponentials(NamedTuple):
+    count: int
+    given: LaneFloats
+    result: LaneFloats
+
+
+def _exponentiate(address: int) -> None:
+    job = load(_Exponentials, address)
+    for k in range(job.count):
+        job.result[k & 63] = exp(job.given[k & 63])
+
+
+def seconds(model: jm.JointModel) -> dict[str, float]:
+    """Return the least time of a gradient, and of as many of the kernel's own exponentials."""
+    assembly = Assembly(model.spec, *model.observed)
+    posterior = tuned_posterior(assembly, pack_coordinates(model.coordinates, model.spec), 0)
+    data = posterior.data
+    count = len(data.hazard.weight) + len(data.readings.y) * (2 if data.readings.variances else 1)
+    count += (len(data.entry.hazard.weight) + data.blocks) * len(data.entry.weight)
+    floor = Pinned(_Exponentials(count, aligned(64), aligned(64)))
+    point, gradient, value = np.zeros(posterior.size), np.zeros(posterior.size), ctypes.c_double()
+    addresses = point.ctypes.data, gradient.ctypes.data, ctypes.addressof(value)
+    arguments = posterior.size, *addresses, posterior.pinned.address
+    exponentiate = compiled(_exponentiate).ctypes
+    calls = {
+        "gradient": lambda: posterior.callback.ctypes(*arguments),
+        "exponentials": lambda: exponentiate(floor.address),
+    }
+    return {
+        name: min(timeit.repeat(call, number=40, repeat=9)) / 40 for name, call in calls.items()
+    }
