@@ -5,8 +5,8 @@ from html import escape
 import numpy as np
 import pandas as pd
 
+from jmlib.arrays.cautions import last_readings
 from jmlib.arrays.coordinates import is_centred
-from jmlib.arrays.identify import last_readings
 from jmlib.data.cohort import Cohort
 from jmlib.data.followup import FollowUp
 from jmlib.structure.priors import Coordinate

@@ -8,9 +8,10 @@ import pandas as pd
 
 from jmlib import description
 from jmlib.arrays.assembly import Assembly
+from jmlib.arrays.cautions import warn_of_hazards
 from jmlib.arrays.coordinates import as_draws, checked_values, pack_coordinates, with_priors
 from jmlib.arrays.defaults import default_coordinates
-from jmlib.arrays.identify import require_identified, warn_of_hazards
+from jmlib.arrays.identify import require_identified
 from jmlib.arrays.prior_draws import sample_prior
 from jmlib.engine.compiled import shows_progress
 from jmlib.fit import JointFit
