@@ -68,11 +68,11 @@ def joint(visits: pd.DataFrame, subjects: pd.DataFrame, seed: int) -> pd.DataFra
         "y ~ year + (year | id)", f"{OUTCOME} ~ value(y)",
         visits=visits, subjects=subjects, id="id", time="year",
     )  # fmt: skip
-    fit = model.fit(draws=500, tune=100, chains=1, seed=seed, progressbar=False)
+    fit = model.fit(cores=1, seed=seed, progressbar=False)
     return fit.summary().loc[[("event", "value(y)")]]
 
 
-def main(replicates: int = 80) -> None:
+def main(replicates: int = 100) -> None:
     """Run the study at each level of noise, and print its summary."""
     for seed, (name, sigma) in enumerate(NOISE.items(), 1):
         source = simulator(sigma)
