@@ -24,7 +24,10 @@ CANDIDATES = {
 def criteria(
     source: jm.Simulator, visits: pd.DataFrame, subjects: pd.DataFrame, seed: int
 ) -> dict[tuple[str, str], float]:
-    """Score each candidate as a deviance, and give the SE of its distance from the best by LOO."""
+    """Score each candidate as a deviance, with the SE of its distance from the best by LOO.
+
+    The slope's coefficient is kept too. When the value is the truth, it should scatter about 0.
+    """
     fits = {}
     for name, terms in CANDIDATES.items():
         event = f"Surv(followup, died) ~ arm + age + sex + {terms}"
@@ -38,10 +41,12 @@ def criteria(
         "conditional DIC": {name: fit.dic("conditional")["dic"] for name, fit in fits.items()},
         "SE of LOO's difference": 2 * table["diff_se"],
     }
-    return {(score, name): scores[score][name] for score in scores for name in CANDIDATES}
+    slope = fits["value + slope"].summary().loc[("event", "slope(sqrt_cd4)")]
+    rows = {(score, name): scores[score][name] for score in scores for name in CANDIDATES}
+    return rows | {("slope", column): slope[column] for column in ["mean", "sd", "ess_bulk"]}
 
 
-def main(replicates: int = 8) -> None:
+def main(replicates: int = 40) -> None:
     """Run the study for each truth, and print how often each candidate won."""
     for truth, seed in SEEDS.items():
         source = jm.simulation.sapit_like(truth)
