@@ -2,8 +2,8 @@
 
     python studies/trials.py
 
-writes ``trials_<effect>_<patients>.csv`` among the stored studies, for the chapter on trials. Fits
-are short (one chain of 250 draws), so they all warn of a high R-hat or a low sample size.
+writes ``trials_<effect>_<patients>.csv`` among the stored studies, for the chapter on trials. A fit
+that warns about its sampling is counted and kept.
 """
 
 from functools import partial
@@ -61,7 +61,7 @@ def joint(
 ) -> pd.DataFrame:
     """Estimate the difference in four-year risk, and the drug's own coefficient."""
     model = simulator.model(visits, subjects)
-    fit = model.fit(draws=250, tune=100, chains=1, seed=seed, progressbar=False)
+    fit = model.fit(draws=750, cores=1, seed=seed, progressbar=False)
     overall = fit.contrast("drug", 1, 0, times=[4]).loc["risk_difference", 4]
     return pd.DataFrame({"overall": overall, "direct": fit.summary().loc["event", "drug"]}).T
 
