@@ -42,9 +42,11 @@ class Population(Fitted):
             cohort = with_values(cohort, name, value)
         return cohort
 
-    def _risk(self, at: Mapping[str, Any], edges: np.ndarray, cause: str | None) -> np.ndarray:
+    def _risk(
+        self, at: Mapping[str, Any], edges: np.ndarray, cause: str | None, most: int
+    ) -> np.ndarray:
         """Return the population's risk by each edge, by draw."""
-        spec, cohort, draws = self.spec, self._standardised(at), self.posterior(_DRAWS)
+        spec, cohort, draws = self.spec, self._standardised(at), self.posterior(most)
         names, n = [each.name for each in spec.causes], len(cohort)
         if cause is not None and cause not in names:
             raise ValueError(f"There is no cause {cause!r}. {suggest(cause, names)}")
@@ -85,7 +87,7 @@ class Population(Fitted):
         The columns are ``time``, ``mean``, ``lower`` and ``upper``.
         """
         targets, edges, ends = self._grid(times)
-        free = 1 - self._risk(at or {}, edges, None)[:, ends]
+        free = 1 - self._risk(at or {}, edges, None, _DRAWS)[:, ends]
         return pd.DataFrame({"time": targets} | estimates(free, level))
 
     def population_marker(
@@ -114,6 +116,7 @@ class Population(Fitted):
         *,
         times: ArrayLike,
         cause: str | None = None,
+        draws: int = _DRAWS,
         level: float = 0.95,
     ) -> pd.DataFrame:
         """Return the overall effect of a baseline covariate, directly and through the markers.
@@ -132,6 +135,9 @@ class Population(Fitted):
         cause : str, optional
             With competing risks, the cause whose cumulative incidence is the risk. By default,
             the risk is of any event.
+        draws : int
+            The most posterior draws to use. With 400, an end of an interval has a Monte Carlo
+            error of about 0.13 posterior SDs, so use thousands where one is close to no effect.
         level : float
             The probability of the intervals.
 
@@ -146,7 +152,9 @@ class Population(Fitted):
         targets, edges, ends = self._grid(times)
         if targets[0] <= self.spec.origin:
             raise ValueError("A contrast is taken at times after the origin.")
-        first, second = (self._risk({column: value}, edges, cause) for value in (a, b))
+        if draws < 2:
+            raise ValueError(f"draws must be at least 2, not {draws}.")
+        first, second = (self._risk({column: value}, edges, cause, draws) for value in (a, b))
         gain = PchipInterpolator(edges, second - first, axis=1).antiderivative()(targets)
         first, second = first[:, ends], second[:, ends]
         quantities = {

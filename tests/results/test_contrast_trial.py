@@ -83,4 +83,6 @@ def test_a_fit_finds_it_and_the_coefficient_does_not(model, kaplan_meier):
     for quantity, expected in kaplan_meier.items():
         mean, lower, upper = contrast.loc[quantity].to_numpy().T
         assert (abs(mean - expected) < upper - lower).all()  # within four posterior SDs
+    few = fit.contrast("drug", 1, 0, times=TIMES, draws=2)
+    assert (few["upper"] - few["lower"]).sum() < (contrast["upper"] - contrast["lower"]).sum()
     assert kaplan_meier["hazard_ratio"][-1] < np.exp(TRUTH["event", "drug"]) - 0.08
