@@ -6,6 +6,7 @@ kernel's inputs are named tuples laid out as plain words, and its arrays count n
 
 import operator
 from collections.abc import Iterator
+from functools import cache
 from typing import Annotated, Any, get_type_hints
 
 import numpy as np
@@ -97,6 +98,7 @@ def view(_: Any, kind: Any, address: Any, rows: Any, width: Any) -> Any:
     return kind.instance_type(kind, types.int64, types.int64, types.int64), lower
 
 
+@cache
 def _record_type(record: type) -> Any:
     kinds = [
         types.int64 if hint is int else hint.__metadata__[0] if hasattr(hint, "__metadata__")
