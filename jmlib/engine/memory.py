@@ -128,7 +128,7 @@ class Pinned:
         self.address = self.words.ctypes.data
 
     def _words(self, record: Any) -> Iterator[int]:
-        for name, kind in zip(record._fields, _record_type(type(record)), strict=True):
+        for name, kind in zip(record._fields, _record_type(record.__class__), strict=True):
             value = getattr(record, name)
             if isinstance(kind, Span):
                 shape = value.shape[:-1] if kind == LANE_FLOATS else value.shape
