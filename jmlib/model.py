@@ -160,7 +160,7 @@ class JointModel(description.Described):
     ) -> JointFit:
         """Sample the posterior with NUTS.
 
-        If the chains mix badly or diverge, they are run once more in a slower, more careful way.
+        If the chains mix badly or diverge, they are run again in a slower, more careful way.
 
         Parameters
         ----------
