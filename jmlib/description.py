@@ -25,6 +25,8 @@ def describe_model(spec: Specification) -> list[tuple[str, str]]:
     for cause in spec.causes:
         knots = ", ".join(f"{knot:.4g}" for knot in cause.edges[1:-1])
         baseline = type(cause.baseline).__name__.lower() + (f", knots at {knots}" if knots else "")
+        if len(steps := getattr(cause.baseline, "steps", None) or []):
+            baseline += f"; steps at {', '.join(f'{step:.4g}' for step in steps)}"
         rows += [(cause.name, cause.formula), (" ".join(["baseline", *cause.tag]), baseline)]
     if spec.strata is not None:
         rows.append(("strata", f"{spec.strata}: {', '.join(spec.causes[0].frozen['strata'])}"))

@@ -47,7 +47,7 @@ class Catalogue:
     def layer(self, coefficient: Coefficient) -> int:
         """Return 0 for an ordinary coefficient, and otherwise its B-spline's number from 1."""
         gate = coefficient.gate
-        return 0 if gate is None else 1 + GRID * list(self.scales).index(gate[0]) + gate[1]
+        return 0 if gate is None else 1 + GRID * list(self.scales).index(gate.key) + gate.number
 
     def products(self) -> Products:
         """Describe every coefficient so far."""

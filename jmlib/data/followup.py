@@ -22,6 +22,10 @@ class FollowUp:
         """Return follow-up in which nobody has an event."""
         return FollowUp(entry, exit, np.full(len(exit), -1))
 
+    def among(self, kept: np.ndarray) -> "FollowUp":
+        """Keep some subjects."""
+        return FollowUp(self.entry[kept], self.exit[kept], self.cause[kept])
+
 
 def which_cause(cohort: Cohort, exit: str, events: dict[str, np.ndarray]) -> np.ndarray:
     """Return the position of each subject's event, or -1 if they were censored."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from jmlib.model import JointModel
 from jmlib.results.generate import Plan, ProbitTreatment, Process
 from jmlib.results.summaries import as_index
 from jmlib.results.tabulate import as_tables, outcome_columns
-from jmlib.structure.baselines import Piecewise
+from jmlib.structure.baselines import Piecewise, Spline
 from jmlib.structure.columns import Key
 from jmlib.structure.specification import Baselines, Markers, Specification
 
@@ -122,6 +123,9 @@ class Simulator:
             raise ValueError(f"Treatment needs a marker. {suggest(treatment.marker, names)}")
         if not dropout >= 0 or not (event_share is None or 0 < event_share < 1):
             raise ValueError("dropout is a rate, and event_share lies between 0 and 1.")
+        for cause in spec.causes:  # the outcomes that it learns from are placeholders
+            if isinstance(cause.baseline, Spline) and cause.baseline.steps is None:
+                cause.baseline = replace(cause.baseline, steps=[])
         generator = np.random.default_rng(0)
         cohort, start, stop = self._plan(_REFERENCE_SIZE, generator)[0]
         spec.learn(cohort, FollowUp(start, stop, np.arange(len(cohort)) % len(spec.causes)))

@@ -13,7 +13,7 @@ from jmlib.data.cohort import Cohort, Points, Times
 from jmlib.engine.coefficients import GRID
 from jmlib.errors import DataError
 from jmlib.formula.syntax import Node
-from jmlib.structure.columns import Coefficient, Key, Linear
+from jmlib.structure.columns import Coefficient, Gate, Key, Linear
 from jmlib.structure.markers import MarkerModel
 from jmlib.structure.quadrature import Pieces, cut, gauss
 
@@ -185,7 +185,8 @@ class WeightedArea(_Integral):
             points, lags, lambda lag: half_normal_weight(lag[:, None], scales, span)
         )
         basis = BSpline(np.arange(-3, GRID + 1), np.eye(GRID), 3)(places)
-        gated = [c._replace(gate=(self.scale_key, g)) for g in range(GRID) for c in coefficients]
+        gates = [Gate(self.scale_key, g, low, high) for g in range(GRID)]
+        gated = [c._replace(gate=gate) for gate in gates for c in coefficients]
         return Linear(gated, (np.linalg.inv(basis) @ areas).reshape(len(points), len(gated)))
 
     @override

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jmlib.engine.coefficients import GRID
+
 type Key = tuple[str, str]
 """A parameter's (part, term), as in ``summary()``."""
 
@@ -15,12 +17,27 @@ class Source(NamedTuple):
     logged: bool = False
 
 
+class Gate(NamedTuple):
+    """One of the cubic B-splines over the logarithm of a parameter, between its limits."""
+
+    key: Key
+    number: int
+    low: float
+    high: float
+
+    def at(self, value: np.ndarray) -> np.ndarray:
+        """Evaluate it at values of the parameter."""
+        place = (GRID - 3) * np.log(value / self.low) / np.log(self.high / self.low)
+        far, near = (np.fmax(reach - np.abs(place + 1 - self.number), 0) for reach in (2, 1))
+        return (far**3 - 4 * near**3) / 6
+
+
 class Coefficient(NamedTuple):
     """A product of up to two sources, a random effect, and one B-spline of an estimated scale."""
 
     sources: tuple[Source, ...] = ()
     effect: int | None = None
-    gate: tuple[Key, int] | None = None
+    gate: Gate | None = None
 
     def times(self, key: Key) -> "Coefficient":
         """Multiply by a parameter."""
@@ -43,11 +60,13 @@ class Linear(NamedTuple):
             for key, logged in coefficient.sources:
                 value = theta[..., keys.index(key)]
                 weights[..., j] *= np.log(value) if logged else value
+            if gate := coefficient.gate:
+                weights[..., j] *= gate.at(theta[..., keys.index(gate.key)])
         fixed = [c.effect is None for c in self.coefficients]
         total = weights[..., fixed] @ self.matrix[:, fixed].T
-        for j, c in enumerate(self.coefficients):
-            if c.effect is not None:
-                total = total + weights[..., [j]] * self.matrix[:, j] * effects[..., c.effect]
+        for effect in sorted({c.effect for c in self.coefficients if c.effect is not None}):
+            own = [c.effect == effect for c in self.coefficients]
+            total = total + weights[..., own] @ self.matrix[:, own].T * effects[..., effect]
         return total
 
 

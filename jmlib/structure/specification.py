@@ -194,6 +194,8 @@ class Specification:
                 require_events(follow_up, k, stratum == code, f"{what} in the stratum {level!r}")
             events = follow_up.exit[follow_up.cause == k]
             cause.learn(cohort.everyone(follow_up.exit), events, origin, levels)
+            own = FollowUp(follow_up.entry, follow_up.exit, (follow_up.cause == k) - 1)
+            cause.baseline = cause.baseline.adapted(cause.edges, own, stratum)
         if len(self.keys) > MOST_PARAMETERS:
             raise DataError(f"The model has {len(self.keys)} parameters, over {MOST_PARAMETERS}.")
         for key in (key for key in self.keys if self.keys.count(key) > 1):
