@@ -2,14 +2,15 @@
 
 import hashlib
 import os
+import pickle
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numba
-from numba.core import event
+from numba.core import caching, ccallback, event, serialize, sigutils
 
 from jmlib.engine.memory import Pinned
 
@@ -29,13 +30,47 @@ class _Notice(event.Listener):
 
     given = False
 
+    def __init__(self, advice: str) -> None:
+        self.advice = advice
+
     def on_start(self, _: Any) -> None:
         if not (_Notice.given or quiet()):
             _Notice.given = True
-            print("jmlib is compiling its engine. This happens once.", file=sys.stderr)
+            print(f"jmlib is compiling its engine. {self.advice}", file=sys.stderr)
 
     def on_end(self, _: Any) -> None:
         pass
+
+
+class _Digested(caching.CompileResultCacheImpl):
+    """Machine code with its digest. Damaged code might load, and crash or give wrong numbers."""
+
+    def reduce(self, result: Any) -> tuple[bytes, bytes]:
+        code = serialize.dumps(super().reduce(result))
+        return code, hashlib.sha256(code).digest()
+
+    def rebuild(self, context: Any, stored: tuple[bytes, bytes]) -> Any:
+        code, digest = stored
+        if hashlib.sha256(code).digest() != digest:
+            raise ValueError("The cached code is damaged.")
+        return super().rebuild(context, pickle.loads(code))
+
+
+class _Cache(caching.FunctionCache):
+    """Numba's cache, whose failure costs a compilation and no more."""
+
+    _impl_class = _Digested
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(Exception):  # a damaged pickle raises errors of any class
+            return super().load_overload(signature, context)
+        with suppress(OSError):
+            self.flush()
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(Exception):  # the disk is full, or a damaged index could not be replaced
+            super().save_overload(signature, result)
 
 
 @cache
@@ -45,8 +80,15 @@ def compiled(function: Any, signature: str = "void(int64)") -> Any:
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     digest = hashlib.sha256(sources).hexdigest()
     function.__qualname__ = f"{function.__name__}_{digest[:12]}"
-    with event.install_listener("numba:compile", _Notice()):
-        return numba.cfunc(signature, cache=True, error_model="numpy")(function)
+    types = sigutils.normalize_signature(signature)
+    callback = ccallback.CFunc(function, types, locals={}, options={"error_model": "numpy"})
+    try:
+        callback._cache, advice = _Cache(function), "This happens once."
+    except RuntimeError:  # Numba found no folder that it can write to
+        advice = "To keep it for the next time, set NUMBA_CACHE_DIR to a writable folder."
+    with event.install_listener("numba:compile", _Notice(advice)):
+        callback.compile()
+    return callback
 
 
 def run(function: Callable[[int], None], job: Any) -> None:
