@@ -1,34 +1,24 @@
-"""A fit as one netCDF file, in the format that ``book/reference/saving.md`` describes.
+"""A fit as arrays and a description, in the format that ``book/reference/saving.md`` gives.
 
 Every release must open every file that an earlier one wrote. To change what is written, raise
-`VERSION` and keep reading the older versions.
+`netcdf.VERSION` and add a step to `_MIGRATIONS`.
 """
 
-import hashlib
-import importlib.metadata
-import io
 import json
 import math
 import os
-import shutil
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray
 
+from jmlib import netcdf
 from jmlib.data.cohort import Cohort, Times
 from jmlib.data.tables import Column, spell
-from jmlib.errors import DataError
 from jmlib.results.fitted import Fitted, Observed
 from jmlib.structure.priors import Coordinate, Prior
 from jmlib.structure.specification import Specification
-
-FORMAT = "jmlib fit"
-VERSION = 1
-_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 type Plain = dict[str, Any]
 
@@ -108,12 +98,13 @@ def _read_coordinate(plain: Plain) -> Coordinate:
     )
 
 
-def _checksum(tree: xarray.DataTree) -> str:
-    digest = hashlib.sha256(tree.attrs["description"].encode())
-    for group in sorted(tree.children):
-        for name in sorted(map(str, tree[group].data_vars)):
-            digest.update(tree[group][name].to_numpy().astype("<f8").tobytes())
-    return digest.hexdigest()
+def _from_version_1(description: Plain) -> Plain:
+    """Add what version 2 describes and version 1 did not, so that old fits keep their meaning."""
+    return description
+
+
+_MIGRATIONS = {1: _from_version_1}
+"""For each earlier version, what turns its description into that of the next."""
 
 
 def _as_tree(fit: Fitted, data: bool) -> xarray.DataTree:
@@ -136,18 +127,14 @@ def _as_tree(fit: Fitted, data: bool) -> xarray.DataTree:
         "tables": tables,
     }
     tree = xarray.DataTree.from_dict(groups)
-    tree.attrs = {
-        "format": FORMAT,
-        "format_version": VERSION,
-        "written_by": f"jmlib {importlib.metadata.version('jmlib')}",
-        "description": json.dumps(description),
-    }
-    tree.attrs["sha256"] = _checksum(tree)
+    tree.attrs = {"description": json.dumps(description)}
     return tree
 
 
 def _as_fit[F: Fitted](tree: xarray.DataTree, kind: type[F]) -> F:
     description = json.loads(tree.attrs["description"])
+    for version in range(tree.attrs["format_version"], netcdf.VERSION):
+        description = _MIGRATIONS[version](description)
     spec = Specification.from_dict(description["model"])
     order = [description["parameters"].index(list(key)) for key in spec.keys]
     values = np.ascontiguousarray(tree["posterior/theta"].to_numpy()[..., order])
@@ -170,54 +157,13 @@ def _as_fit[F: Fitted](tree: xarray.DataTree, kind: type[F]) -> F:
     return kind(spec, values, statistics, coordinates, observed)
 
 
-def _replace(path: Path, content: memoryview) -> None:
-    """Write beside the file and then rename, so that it is always either old or complete."""
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"There is no folder {path.parent} to save in.")
-    if path.exists() and not path.is_file():
-        raise ValueError(f"{path} is not a file. Give a file's name, such as fit.nc.")
-    with tempfile.TemporaryDirectory(prefix=".saving-", dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-
-
 def write(fit: Fitted, path: str | os.PathLike[str], data: bool) -> None:
     """Write a fit to a file, with or without its `data`."""
     if not isinstance(data, bool | np.bool_):
         raise TypeError(f"data is True or False, not {data!r}.")
-    tree = _as_tree(fit, data)
-    packed = {n.path: {name: {"zlib": True} for name in n.data_vars} for n in tree.subtree}
-    _replace(Path(path).expanduser().resolve(), tree.to_netcdf(engine="h5netcdf", encoding=packed))
+    netcdf.write(_as_tree(fit, data), path)
 
 
 def read[F: Fitted](path: str | os.PathLike[str], kind: type[F]) -> F:
     """Check a file, and return what it holds as a fit of this class."""
-    content = Path(path).expanduser().read_bytes()
-    foreign = f"{path} is not a fit saved by jmlib. Such a file is written by fit.save(path)."
-    damaged = f"{path} is incomplete or damaged. Copy it again, or save the fit again."
-    if not _SIGNATURE.startswith(content[: len(_SIGNATURE)]):
-        raise DataError(foreign)
-    try:
-        tree = xarray.load_datatree(
-            io.BytesIO(content), engine="h5netcdf", decode_times=False, phony_dims="sort"
-        )
-    except Exception as error:  # HDF5 reports damage with errors of many classes
-        raise DataError(damaged) from error
-    if str(tree.attrs.get("format")) != FORMAT:
-        raise DataError(foreign)
-    if not isinstance(version := tree.attrs.get("format_version"), np.integer):
-        raise DataError(damaged)
-    if version > VERSION:
-        raise DataError(
-            f"{path} is in a newer format (version {version}) than this jmlib reads (up to "
-            f"{VERSION}). It was written by {tree.attrs.get('written_by')}: upgrade jmlib."
-        )
-    if "description" not in tree.attrs or tree.attrs.get("sha256") != _checksum(tree):
-        raise DataError(damaged)
-    return _as_fit(tree, kind)
+    return _as_fit(netcdf.read(path), kind)

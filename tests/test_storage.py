@@ -1,6 +1,9 @@
 import json
 import os
 import pickle
+import struct
+import subprocess
+import sys
 import uuid
 import warnings
 from pathlib import Path
@@ -12,6 +15,7 @@ import xarray
 from bambi import Prior
 
 import jmlib as jm
+from jmlib import netcdf, storage
 
 VISITS, SUBJECTS = jm.datasets.load_pbc()
 SUBJECTS = SUBJECTS.iloc[::3].sample(frac=1, random_state=1)
@@ -213,10 +217,45 @@ def test_a_foreign_file_is_refused(fit, write, tmp_path):
         jm.load(tmp_path / "other.nc")
 
 
-def test_a_newer_file_is_refused(path):
-    rewritten(path, lambda tree: tree.attrs.update(format_version=2, written_by="jmlib 9.0"))
-    with pytest.raises(jm.DataError, match=r"newer format \(version 2\).*jmlib 9\.0: upgrade"):
+def test_a_newer_file_is_refused(fit, path, monkeypatch):
+    rewritten(path, lambda tree: tree.attrs.update(format_version=3, written_by="jmlib 9.0"))
+    with pytest.raises(jm.DataError, match=r"newer format \(version 3\).*jmlib 9\.0: upgrade"):
         jm.load(path)
+    with monkeypatch.context() as later:
+        later.setattr(netcdf, "VERSION", 3)
+        fit.save(path)
+    with pytest.raises(jm.DataError, match=r"newer format \(version 3\)"):
+        jm.load(path)
+
+
+def zeroed(content, start, size=512):
+    return content[:start] + bytes(len(content[start : start + size])) + content[start + size :]
+
+
+def test_no_damaged_file_reaches_the_parser(path, monkeypatch):
+    """Any sector is lost, with the seal left whole, cut off, zeroed or followed by other bytes."""
+    monkeypatch.setattr(xarray, "load_datatree", lambda *_, **__: pytest.fail("It was parsed."))
+    whole = path.read_bytes()
+    end = whole.rindex(b"\njmlib sha256 ")
+    lost = [zeroed(whole, start) for start in range(0, len(whole), 512)]
+    for content in [whole, *lost]:
+        for damaged in {content, content[:end], zeroed(content, end), content + b"\0"} - {whole}:
+            path.write_bytes(damaged)
+            with pytest.raises(jm.DataError, match="incomplete or damaged"):
+                jm.load(path)
+
+
+def test_a_killed_save_is_cleared_away_by_any_later_one(fit, path):
+    script = """import os, sys, jmlib
+os.fsync = lambda _: os._exit(9)
+jmlib.load(sys.argv[1]).save(sys.argv[1])"""
+    before = path.read_bytes()
+    assert subprocess.run([sys.executable, "-c", script, path], check=False).returncode == 9
+    assert path.read_bytes() == before
+    (draft,) = set(path.parent.iterdir()) - {path}
+    assert draft.name.startswith("unfinished")
+    fit.save(path.with_name("public.nc"), data=False)
+    assert {each.name for each in path.parent.iterdir()} == {"fit.nc", "public.nc"}
 
 
 # Written once by jmlib 0.1.0, and never to be written again: every release must open it. It is a
@@ -271,10 +310,32 @@ def test_version_1_keeps_its_data_and_priors():
     assert prior["prior_upper"] == pytest.approx(1.96 * 0.5, abs=0.05)
 
 
-def test_what_is_written_is_still_version_1(tmp_path):
-    jm.load(VERSION_1).save(tmp_path / "again.nc")
+def test_version_1_is_migrated_once_and_saved_as_version_2(tmp_path, monkeypatch):
+    seen, step = [], storage._MIGRATIONS[1]
+    monkeypatch.setitem(storage._MIGRATIONS, 1, lambda plain: seen.append(plain) or step(plain))
+    reloaded(jm.load(VERSION_1), tmp_path)
+    assert len(seen) == 1
     old, new = (xarray.load_datatree(path) for path in (VERSION_1, tmp_path / "again.nc"))
-    assert new.attrs["format_version"] == 1
+    assert new.attrs["format_version"] == 2
     first, second = (json.loads(tree.attrs["description"]) for tree in (old, new))
-    assert first == second
+    assert step(first) == second
     assert new.equals(old)
+
+
+def test_version_1_is_checked_by_its_content(tmp_path):
+    (path := tmp_path / "old.nc").write_bytes(VERSION_1.read_bytes())
+    assert jm.load(rewritten(path, lambda tree: None)).draws().equals(jm.load(VERSION_1).draws())
+    with pytest.raises(jm.DataError, match="incomplete or damaged"):
+        jm.load(rewritten(path, change_a_draw))
+
+
+def test_version_1_with_a_broken_heap_does_not_reach_the_parser(tmp_path, monkeypatch):
+    """HDF5 loops for ever on the empty entry that zeros make."""
+    monkeypatch.setattr(xarray, "load_datatree", lambda *_, **__: pytest.fail("It was parsed."))
+    whole = VERSION_1.read_bytes()
+    heap = whole.index(b"GCOL")
+    too_long = whole[: heap + 24] + struct.pack("<Q", 2**64 - 16) + whole[heap + 32 :]
+    for content in (zeroed(whole, 512), zeroed(whole, heap + 48, 16), too_long, whole[:4800]):
+        (tmp_path / "old.nc").write_bytes(content)
+        with pytest.raises(jm.DataError, match="incomplete or damaged"):
+            jm.load(tmp_path / "old.nc")
