@@ -18,6 +18,7 @@ from jmlib.results.hazard_ratios import hazard_ratios
 from jmlib.results.population import Population
 from jmlib.results.predictions import Predictions
 from jmlib.results.tabulate import as_tables
+from jmlib.seeds import Seed
 
 
 class JointFit(Criteria, Predictions, Population, Curves, description.Described):
@@ -43,7 +44,7 @@ class JointFit(Criteria, Predictions, Population, Curves, description.Described)
         """ArviZ's ``DataTree``, in the data's units.
 
         Each part is a variable, such as ``event`` or ``random_effects``, along a dimension of its
-        terms, such as ``event_term``.
+        terms, such as ``event_term``. A name that is taken, as ``chain`` is, gains ``_part``.
         """
         return summaries.as_datatree(self.spec.keys, self.values, self.statistics)
 
@@ -88,7 +89,7 @@ class JointFit(Criteria, Predictions, Population, Curves, description.Described)
         """
         return hazard_ratios(self.spec, self._theta, per or {}, at or {}, level)
 
-    def simulate(self, seed: int | None = None) -> tuple[pd.DataFrame, pd.DataFrame]:
+    def simulate(self, seed: Seed = None) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Simulate the study again at one posterior draw, and return ``visits, subjects``.
 
         Subjects keep their covariates, entry, treatment times and visits, and get new random
@@ -108,7 +109,7 @@ class JointFit(Criteria, Predictions, Population, Curves, description.Described)
         Parameters
         ----------
         path : str or path
-            The file. One that exists is replaced, but only once the new one is complete.
+            The file. One that exists is replaced once the new one is complete, unless read-only.
         data : bool
             With ``False``, the file holds no id and nobody's record. The loaded fit still
             summarises and predicts, but cannot be compared, checked or simulated from. It keeps

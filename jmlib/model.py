@@ -19,6 +19,7 @@ from jmlib.results.fitted import Observed
 from jmlib.results.marginal import marginal_log_likelihood
 from jmlib.results.summaries import as_index, warn_unless_converged
 from jmlib.sampling import draw_posterior, tuned_posterior
+from jmlib.seeds import Seed
 from jmlib.structure.columns import Key
 from jmlib.structure.specification import Baselines, Markers, Specification
 
@@ -155,7 +156,7 @@ class JointModel(description.Described):
         chains: int = 4,
         cores: int | None = None,
         target_accept: float = 0.8,
-        seed: int | None = None,
+        seed: Seed = None,
         progressbar: bool | None = None,
     ) -> JointFit:
         """Sample the posterior with NUTS.
@@ -172,7 +173,7 @@ class JointModel(description.Described):
             Chains to run at once. By default, as many as there are cores.
         target_accept : float
             Raise it, to 0.95 say, for smaller steps if draws diverge.
-        seed : int, optional
+        seed : int or numpy.random.Generator, optional
             The same seed gives the same draws on the same machine, whatever `cores` is.
         progressbar : bool, optional
             By default progress is shown in terminals and notebooks.
@@ -232,7 +233,7 @@ class JointModel(description.Described):
         result.attrs["error"] = float(np.sqrt(np.sum(error**2)))
         return result
 
-    def prior_draws(self, n: int = 1000, seed: int | None = None) -> pd.DataFrame:
+    def prior_draws(self, n: int = 1000, seed: Seed = None) -> pd.DataFrame:
         """Draw from the priors alone. The columns are the index of ``summary()``."""
         theta = sample_prior(self.spec, self._packed, n, np.random.default_rng(seed))
         return pd.DataFrame(theta, columns=self.parameters)

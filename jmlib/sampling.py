@@ -16,6 +16,7 @@ from jmlib.errors import DataError
 from jmlib.results import summaries
 from jmlib.results.fitted import Observed
 from jmlib.results.marginal import thinned
+from jmlib.seeds import Seed, as_integer
 from jmlib.structure.specification import Specification
 
 _FEWEST_TO_JUDGE = 1000
@@ -96,11 +97,11 @@ def draw_posterior(
     spec: Specification,
     observed: Observed,
     coordinates: Coordinates,
-    seed: int | None,
+    seed: Seed,
     **options: Any,
 ) -> Sampled:
     """Sample the quick way, with shorter steps if that diverges, and carefully if need be."""
-    seeds = np.random.SeedSequence(seed).generate_state(5).tolist()
+    seeds = np.random.SeedSequence(as_integer(seed)).generate_state(5).tolist()
     assembly = Assembly(spec, *observed)
     posterior = tuned_posterior(assembly, coordinates, seeds[0])
     first = _attempt(assembly, posterior, seed=seeds[1], **options)

@@ -13,6 +13,7 @@ from jmlib.model import JointModel
 from jmlib.results.fitted import Observed
 from jmlib.results.generate import ProbitTreatment, Process, plan_like
 from jmlib.results.summaries import tails
+from jmlib.seeds import Seed, as_integer
 from jmlib.structure.specification import Specification
 
 
@@ -24,7 +25,7 @@ def posterior_predictive(
     replicates: int = 60,
     periods: int = 8,
     level: float = 0.95,
-    seed: int | None = 0,
+    seed: Seed = 0,
 ) -> pd.DataFrame:
     """Compare the study with replicates of it, each simulated at a draw from the posterior.
 
@@ -48,7 +49,7 @@ def posterior_predictive(
         The most periods, with about equal numbers of readings, for means and variances.
     level : float
         The probability of the limits. They are pointwise, so expect a stray point.
-    seed : int, optional
+    seed : int or numpy.random.Generator, optional
         Seeds the simulation.
 
     Returns
@@ -92,7 +93,7 @@ def prior_predictive(
     replicates: int = 60,
     periods: int = 8,
     level: float = 0.95,
-    seed: int | None = 0,
+    seed: Seed = 0,
 ) -> pd.DataFrame:
     """Show what studies the priors expect, before any fit.
 
@@ -144,10 +145,10 @@ def _replicates(
     observed: Observed,
     draws: Draws,
     treatment: ProbitTreatment | None,
-    seed: int | None,
+    seed: Seed,
 ) -> list[Study]:
     (cohort, follow_up), studies, failure = observed, [], None
-    generator = np.random.default_rng(seed).spawn(1)[0]  # not the stream that drew from the priors
+    generator = np.random.default_rng(as_integer(seed)).spawn(1)[0]  # not the priors' stream
     if treatment is not None:
         if treatment.column not in spec.moments or treatment.marker not in [
             marker.name for marker in spec.markers
@@ -191,7 +192,7 @@ def _compare(
     treatment: ProbitTreatment | None,
     periods: int,
     level: float,
-    seed: int | None,
+    seed: Seed,
 ) -> pd.DataFrame:
     if periods < 1:
         raise ValueError(f"periods must be at least 1, not {periods}.")

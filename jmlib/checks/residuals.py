@@ -15,12 +15,13 @@ from jmlib.engine.subjects import Draws
 from jmlib.fit import JointFit
 from jmlib.results.marginal import redraw_effects
 from jmlib.results.summaries import tails
+from jmlib.seeds import Seed
 
 _REPEATS = 8
 _RESIDUAL_COLUMNS = "draw", "marker", "time", "reading", "fitted", "sd", "residual"
 
 
-def _drawn(fit: JointFit, draws: int, seed: int | None) -> tuple[Draws, np.ndarray]:
+def _drawn(fit: JointFit, draws: int, seed: Seed) -> tuple[Draws, np.ndarray]:
     """Choose draws of the parameters, and draw the effects by draw, subject and effect."""
     stored = fit.posterior(max(draws, 500))
     if not 1 <= draws <= len(stored.theta):
@@ -47,7 +48,7 @@ def _tidy(fit: JointFit, subject: np.ndarray, columns: dict[str, np.ndarray]) ->
     return table
 
 
-def marker_residuals(fit: JointFit, *, draws: int = 20, seed: int | None = 0) -> pd.DataFrame:
+def marker_residuals(fit: JointFit, *, draws: int = 20, seed: Seed = 0) -> pd.DataFrame:
     """Standardise each reading by its subject's trajectory and residual SD.
 
     Under the true model the residuals *of one draw* are independent standard normals, however
@@ -60,7 +61,7 @@ def marker_residuals(fit: JointFit, *, draws: int = 20, seed: int | None = 0) ->
         A fit that holds its data.
     draws : int
         How many posterior draws to use.
-    seed : int, optional
+    seed : int or numpy.random.Generator, optional
         Chooses the draws.
 
     Returns
@@ -155,7 +156,7 @@ def serial_correlation(
 
 
 def event_residuals(
-    fit: JointFit, *, split_at: Sequence[float] = (), draws: int = 20, seed: int | None = 0
+    fit: JointFit, *, split_at: Sequence[float] = (), draws: int = 20, seed: Seed = 0
 ) -> pd.DataFrame:
     """Return Cox-Snell and martingale residuals, for each cause.
 

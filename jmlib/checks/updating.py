@@ -7,11 +7,12 @@ from jmlib.arrays.coordinates import pack_coordinates
 from jmlib.arrays.prior_draws import sample_prior
 from jmlib.fit import JointFit
 from jmlib.results.summaries import tails
+from jmlib.seeds import Seed
 
 _PRIOR_DRAWS = 10_000
 
 
-def prior_updating(fit: JointFit, *, level: float = 0.95, seed: int | None = 0) -> pd.DataFrame:
+def prior_updating(fit: JointFit, *, level: float = 0.95, seed: Seed = 0) -> pd.DataFrame:
     """Compare each parameter's posterior with its prior.
 
     Intervals are compared, not SDs, because a prior with heavy tails may have no SD. A spline
@@ -23,7 +24,7 @@ def prior_updating(fit: JointFit, *, level: float = 0.95, seed: int | None = 0) 
         A fit, none of whose priors is flat.
     level : float
         The probability of both central intervals.
-    seed : int, optional
+    seed : int or numpy.random.Generator, optional
         Seeds the 10,000 draws from the priors.
 
     Returns

@@ -24,6 +24,10 @@ def _check_size(columns: int, rows: int) -> None:
         )
 
 
+def _never(_: frozenset[Node]) -> bool:
+    return False
+
+
 class Design:
     """The design matrix of some terms.
 
@@ -46,7 +50,7 @@ class Design:
         self,
         terms: Sequence[Term],
         frozen: dict[str, Any],
-        implied: Callable[[frozenset[Node]], bool] = lambda _: False,
+        implied: Callable[[frozenset[Node]], bool] = _never,
         stand_ins: Collection[Node] = (),
     ) -> None:
         # A factor may be spelled in several ways, as sex and `sex`. The first stands for all.

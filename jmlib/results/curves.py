@@ -12,6 +12,7 @@ from jmlib.results import marginal
 from jmlib.results.fitted import Fitted
 from jmlib.results.landmark import checked_times
 from jmlib.results.summaries import estimates
+from jmlib.seeds import Seed
 from jmlib.structure.associations import ASSOCIATIONS, WeightedArea, half_normal_weight
 
 _KINDS = ("value", "slope", "area", "average", "log_variance")
@@ -25,15 +26,16 @@ class Curves(Fitted):
         import xarray as xr
 
         cohort, rows = self.observed.cohort, marginal.thinned(len(self._theta), draws)
-        coords = {"draw": rows, self.spec.id: np.asarray(cohort.index)} | last
+        subject = "subject" if self.spec.id in ("draw", *last) else self.spec.id
+        coords = {"draw": rows, subject: np.asarray(cohort.index)} | last
         return xr.DataArray(values[:, cohort.listed], coords, list(coords), name=name)
 
-    def _effects(self, draws: int, width: int, seed: int | None) -> np.ndarray:
+    def _effects(self, draws: int, width: int, seed: Seed) -> np.ndarray:
         if draws * len(self.observed.cohort) * max(width, self.spec.size) > _MOST_VALUES:
             raise ValueError(f"That is over {_MOST_VALUES:,} values. Ask for fewer draws.")
         return marginal.redraw_effects(self.assembly, self.posterior(draws), seed)
 
-    def random_effects(self, draws: int = 500, *, seed: int | None = 0) -> Any:
+    def random_effects(self, draws: int = 500, *, seed: Seed = 0) -> Any:
         """Draw each subject's random effects, given their readings and their outcome.
 
         A fit does not store these. They are redrawn at evenly spaced rows of `draws()`.
@@ -41,7 +43,8 @@ class Curves(Fitted):
         Returns
         -------
         xarray.DataArray
-            By ``draw``, subject and ``effect``.
+            By ``draw``, subject and ``effect``. The subjects' dimension is named after the id
+            column, or is ``subject`` if that name is taken.
         """
         effects, labels = self._effects(draws, 1, seed) @ self.spec.shear.T, self.spec.effects
         values = effects[..., list(labels.values())]
@@ -54,7 +57,7 @@ class Curves(Fitted):
         *,
         marker: str | None = None,
         draws: int = 200,
-        seed: int | None = 0,
+        seed: Seed = 0,
     ) -> Any:
         """Draw each fitted subject's true trajectory, given all their readings and their outcome.
 

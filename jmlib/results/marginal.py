@@ -6,6 +6,7 @@ import numpy as np
 
 from jmlib.arrays.assembly import Assembly
 from jmlib.engine.subjects import CONDITIONAL, EFFECTS, Draws, Integrator, normal_points
+from jmlib.seeds import Seed
 
 TARGET_ERROR = 0.01
 """Points are added until a draw's error, as a root mean square over subjects, is below this."""
@@ -47,7 +48,7 @@ def marginal_log_likelihood(
     return Marginal((first + second) / 2, error / np.sqrt(2))
 
 
-def redraw_effects(assembly: Assembly, draws: Draws, seed: int | None) -> np.ndarray:
+def redraw_effects(assembly: Assembly, draws: Draws, seed: Seed) -> np.ndarray:
     """Draw each subject's sampled effects given each draw, by draw, subject and effect."""
     integrator, generator = Integrator(assembly.data, draws.mean()), np.random.default_rng(seed)
     points, parts = normal_points(assembly.spec.size, len(draws.theta), 32), []

@@ -13,6 +13,7 @@ from jmlib.structure.columns import Key
 
 MOST_R_HAT = 1.01
 LEAST_ESS = 400
+_RESERVED = ("", "chain", "draw", "whitened", "whitened_dim_0", "log_posterior")
 _TERMS = tuple(f"{name}(" for name in ASSOCIATIONS)
 
 
@@ -92,11 +93,20 @@ def warn_unless_converged(summary: pd.DataFrame, divergences: int, entry_is_accu
 
 
 def variables(keys: list[Key]) -> dict[str, list[int]]:
-    """Group the parameters' positions by part, under names that ArviZ and netCDF accept."""
-    groups: dict[str, list[int]] = {}
-    for position, (part, _) in enumerate(keys):
-        groups.setdefault(re.sub("[ /,]", "_", part), []).append(position)
-    return groups
+    """Group the parameters' positions by part, under names that ArviZ, PyMC and netCDF accept.
+
+    A name gains ``_part`` if it is taken, by another variable or by a dimension.
+    """
+    cleaned = {part: re.sub("[ /,]|::", "_", part) for part, _ in keys}
+    names, taken = {}, set(_RESERVED)
+    own = "random effects", "baseline"
+    for part in sorted(cleaned, key=lambda p: (p not in own, cleaned[p] != p, len(p))):
+        name = cleaned[part]
+        while taken & {name, f"{name}_term"} or name.endswith("__"):  # PyMC hides such a name
+            name += "_part"
+        names[part] = name
+        taken |= {name, f"{name}_term"}
+    return {names[part]: [j for j, key in enumerate(keys) if key[0] == part] for part in cleaned}
 
 
 def as_datatree(keys: list[Key], values: np.ndarray, statistics: dict[str, np.ndarray]) -> Any:

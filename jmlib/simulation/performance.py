@@ -1,23 +1,17 @@
-"""The results of a simulation study: their file, and what they say about each analysis."""
+"""The results of a simulation study, and what they say about each analysis."""
 
-import gzip
-import json
 from collections.abc import Callable, Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jmlib.errors import DataError, first_few, suggest
+from jmlib.errors import first_few, suggest
 from jmlib.results.summaries import as_index
+from jmlib.simulation import records
+from jmlib.simulation.records import COLUMNS, NUMBERS
 from jmlib.structure.columns import Key
-
-NUMBERS = ["estimate", "sd", "lower", "upper"]
-COLUMNS = {"analysis": "str", "replicate": "int64", "part": "str", "term": "str"}
-COLUMNS |= dict.fromkeys(NUMBERS, "float64") | {"status": "str", "message": "str"}
-_HEADING = "# jmlib study of simulated data "
 
 Rule = Callable[[pd.DataFrame], Any]
 
@@ -42,10 +36,6 @@ def stored_path(name: str, suffix: str = ".csv") -> Path:
     return Path(__file__).with_name("stored") / f"{name}{suffix}"
 
 
-def _opener(path: str | Path) -> Callable[..., Any]:
-    return partial(gzip.open if Path(path).suffix == ".gz" else open, encoding="utf-8", newline="")
-
-
 class Study:
     """The results of `run_study`.
 
@@ -64,25 +54,12 @@ class Study:
 
     @classmethod
     def read(cls, path: str | Path) -> "Study":
-        """Read the file that `run_study` wrote."""
-        with _opener(path)(path, "rt") as file:
-            heading = file.readline()
-            if not heading.startswith(_HEADING):
-                raise DataError(f"{path} was not written by run_study.")
-            results = pd.read_csv(
-                file,
-                dtype=COLUMNS,
-                keep_default_na=False,
-                na_values={name: [""] for name in NUMBERS},
-            )
-        return cls(results, json.loads(heading.removeprefix(_HEADING)))
+        """Read the file that `run_study` wrote. One that was cut short raises `DataError`."""
+        return cls(*records.read(path))
 
     def write(self, path: str | Path) -> None:
         """Write a CSV file under a one-line heading. An interruption leaves the old file whole."""
-        table = self.results.to_csv(index=False, float_format="%.7g", lineterminator="\n")
-        with _opener(path)(f"{path}.partial", "wt") as file:
-            file.write(f"{_HEADING}{json.dumps(self.design)}\n{table}")
-        Path(f"{path}.partial").replace(path)
+        records.write(path, self.results, self.design)
 
     def counts(self) -> pd.DataFrame:
         """Count each analysis's ``replicates``, and those that ``failed`` or ``warned``."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
+import joblib
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
@@ -17,11 +18,11 @@ from jmlib.model import JointModel
 from jmlib.results.generate import Plan, ProbitTreatment, Process
 from jmlib.results.summaries import as_index
 from jmlib.results.tabulate import as_tables, outcome_columns
+from jmlib.seeds import Seed
 from jmlib.structure.baselines import Piecewise
 from jmlib.structure.columns import Key
 from jmlib.structure.specification import Baselines, Markers, Specification
 
-type Seed = int | np.random.SeedSequence | np.random.Generator | None
 type Drawn[T] = T | Callable[[np.random.Generator, int], Any]
 
 _REFERENCE_SIZE = 1000
@@ -31,6 +32,11 @@ _BASES = ("ns(", "bs(", "center(", "scale(", "standardize(", "sd: ")
 
 def _drawn(given: Any, generator: np.random.Generator, n: int) -> Any:
     return given(generator, n) if callable(given) else given
+
+
+def _portable(given: Any) -> Any:
+    """Let a function be pickled even if it is a lambda, or was defined in a notebook."""
+    return joblib.wrap_non_picklable_objects(given) if callable(given) else given
 
 
 class Simulator:
@@ -107,8 +113,9 @@ class Simulator:
         strata: str | None = None,
         origin: float | None = None,
     ) -> None:
-        self._schedule, self._subjects, self._end, self._entry = schedule, subjects, end, entry
-        self._dropout, self._treatment, self._covariates = dropout, treatment, covariates
+        drawn = map(_portable, (schedule, subjects, end, entry, covariates))
+        self._schedule, self._subjects, self._end, self._entry, self._covariates = drawn
+        self._dropout, self._treatment = dropout, treatment
         self._model: dict[str, Any] = {"marker": marker, "event": event, "id": id, "time": time}
         self._model |= {"baseline": baseline, "strata": strata, "origin": origin}
         self.spec = spec = Specification(**self._model)

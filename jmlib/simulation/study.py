@@ -15,7 +15,10 @@ from tqdm import tqdm
 from jmlib.engine.compiled import shows_progress
 from jmlib.errors import DataError
 from jmlib.fit import JointFit
-from jmlib.simulation.performance import COLUMNS, NUMBERS, Study, as_key
+from jmlib.seeds import Seed, as_integer
+from jmlib.simulation import records
+from jmlib.simulation.performance import Study, as_key
+from jmlib.simulation.records import COLUMNS, NUMBERS
 
 _SECONDS_BETWEEN_WRITES = 10
 
@@ -29,7 +32,7 @@ def run_study(
     analyses: Analyses,
     *,
     replicates: int,
-    seed: int = 0,
+    seed: Seed = 0,
     path: str | Path | None = None,
     n_jobs: int | None = None,
     progressbar: bool | None = None,
@@ -58,13 +61,14 @@ def run_study(
         are recorded, not shown.
     replicates : int
         The number of data sets.
-    seed : int
-        Seeds the whole study.
+    seed : int, numpy.random.Generator or numpy.random.SeedSequence
+        Seeds the whole study. To resume one, a generator must be in the state that it was in.
     path : str or Path, optional
         A CSV file that is kept up to date, compressed if its name ends in ``.gz``. Results already
         in it are not computed again, so the same call resumes a study that was killed, and more
-        replicates or analyses extend it. A file from another seed or `simulate` is refused, but a
-        change to an analysis cannot be seen: rename the analysis or delete the file.
+        replicates or analyses extend it. A file that was cut short, or is from another seed or
+        `simulate`, is refused. A change to an analysis cannot be seen: rename the analysis or
+        delete the file.
     n_jobs : int, optional
         Replicates to run at once, or -1 for all cores; give each fit ``cores=1``. By default one,
         or as ``joblib.parallel_config`` says. Warnings are recorded by process, so the workers of
@@ -106,9 +110,12 @@ def run_study(
         raise TypeError('analyses is a dict of functions by name, such as {"Cox": cox}.')
     if replicates < 1:
         raise ValueError(f"replicates must be at least 1, not {replicates}.")
+    if (seed := as_integer(seed)) is None:
+        raise TypeError("A study needs a seed: an integer or a NumPy generator.")
+    path = None if path is None else Path(path).expanduser()
     with warnings.catch_warnings(action="ignore"):  # the first replicate records them
         design = {"seed": int(seed), "checksum": _checksum(_tables(simulate, _seeds(seed, 0)[0]))}
-    rows = _resume(Path(path), design) if path is not None and Path(path).exists() else []
+    rows = _resume(path, design) if path is not None and path.exists() else []
     done = {row[:2] for row in rows}
     tasks = [
         joblib.delayed(_replicate)(simulate, missing, seed, replicate)
@@ -172,7 +179,7 @@ def _checksum(tables: tuple[pd.DataFrame, ...]) -> list[float]:
 
 
 def _resume(path: Path, design: dict[str, Any]) -> list[Row]:
-    stored = Study.read(path)
+    stored = Study(*records.read(path, resuming=True))
     old, new = stored.design["checksum"], design["checksum"]
     same = len(old) == len(new) and np.allclose(old, new, rtol=1e-7, atol=0)
     if stored.design["seed"] != design["seed"] or not same:

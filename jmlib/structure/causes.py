@@ -125,11 +125,10 @@ class Cause:
     @cached_property
     def design(self) -> Design:
         """Its covariates, and what multiplies each marker term."""
+        return Design(self._expanded[0], self.frozen, self._in_baseline, self.associations)
 
-        def in_baseline(term: frozenset[Node]) -> bool:
-            return all(f.names == [self.time] and f not in self.associations for f in term)
-
-        return Design(self._expanded[0], self.frozen, in_baseline, self.associations)
+    def _in_baseline(self, term: frozenset[Node]) -> bool:
+        return all(f.names == [self.time] and f not in self.associations for f in term)
 
     @property
     def keys(self) -> list[Key]:
