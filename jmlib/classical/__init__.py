@@ -1,6 +1,7 @@
 """The analyses that a joint model is compared with: start-stop rows and the Cox model."""
 
 from jmlib.classical.regression import cox
+from jmlib.classical.result import CoxFit
 from jmlib.classical.rows import start_stop
 
-__all__ = ["cox", "start_stop"]
+__all__ = ["CoxFit", "cox", "start_stop"]

@@ -3,26 +3,26 @@
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
-from statsmodels.duration.hazard_regression import PHReg, PHRegResults
 
+from jmlib.classical.likelihood import CoxModel, RiskSets, Terms
+from jmlib.classical.result import CoxFit
 from jmlib.classical.rows import tie
 from jmlib.data.cohort import Cohort
 from jmlib.data.followup import require_events
 from jmlib.data.tables import Table, refuse
 from jmlib.errors import DataError, first_few
 from jmlib.formula.design import Design, dependent_column
-from jmlib.formula.evaluate import moments
+from jmlib.formula.evaluate import Evaluator, moments
 from jmlib.formula.outcome import Outcome
 from jmlib.formula.syntax import expand, parse_sides
 
 _ROW = "<row>"
 
 
-def cox(formula: str, data: pd.DataFrame, *, id: str) -> PHRegResults:
+def cox(formula: str, data: pd.DataFrame, *, id: str, strata: str | None = None) -> CoxFit:
     """Fit a Cox model, with Efron's correction for tied events, as R's ``coxph`` does.
 
-    A row is at risk on (start, stop]. Left to itself, statsmodels also counts it at its start,
-    so that a subject seen at the time of somebody's event enters that risk set twice.
+    A row is at risk on (start, stop].
 
     Parameters
     ----------
@@ -33,12 +33,13 @@ def cox(formula: str, data: pd.DataFrame, *, id: str) -> PHRegResults:
         A row for each subject, or rows such as those of `start_stop`.
     id : str
         The column that names the subject. One subject's rows may not overlap in time.
+    strata : str, optional
+        A column whose every level has its own baseline hazard, as with R's ``strata()``.
 
     Returns
     -------
-    statsmodels.duration.hazard_regression.PHRegResults
-        Its ``params``, ``bse`` and ``conf_int()`` are arrays on the log hazard scale, in the order
-        of ``model.exog_names``; ``llf`` is the log partial likelihood. Residuals follow the rows.
+    CoxFit
+        The estimates, residuals and baseline hazard.
 
     Examples
     --------
@@ -56,26 +57,32 @@ def cox(formula: str, data: pd.DataFrame, *, id: str) -> PHRegResults:
             "A Cox model needs at least one covariate, each constant within a row. For one that "
             "changes with time, cut the rows where it does, as start_stop does."
         )
-    if used := [name for name in design.names if name in response.results]:
+    if not (strata is None or isinstance(strata, str)):
+        raise TypeError("strata is the name of one column. Join several into one first.")
+    predictors = design.names + ([] if strata is None else [strata])
+    if used := [name for name in predictors if name in response.results]:
         raise DataError(f"{used[0]!r} is part of the outcome, so it cannot be a covariate.")
 
     # The checks are written for subjects, so each row poses as one, with no visits.
     table = Table("data", data, id)
-    for name in response.names + design.names:
+    for name in response.names + predictors:
         table[name].require_complete()
     rows = table.frame.assign(**{_ROW: [f"{who} at row {k}" for k, who in enumerate(table.ids)]})
-    cohort = Cohort.without_visits(rows, _ROW, response.names, design.names)
+    cohort = Cohort.without_visits(rows, _ROW, response.names, predictors)
     follow_up = response.read(cohort, {})
     require_events(follow_up, 0, cohort.listed, "in data")
-    matrix = pd.DataFrame(design(cohort.everyone(0.0))[cohort.listed], columns=design.labels)
+    points = cohort.everyone(0.0)
+    matrix = design(points)[cohort.listed]
     start, stop = tie(follow_up.entry[cohort.listed], follow_up.exit[cohort.listed])
     event = follow_up.cause[cohort.listed] == 0
     _check_rows(table.ids, start, stop, event)
-
-    # A row of no length is never at risk: at time 0 it meets no event, yet keeps its position.
-    empty = start == stop
-    entry, stop = np.where(empty, 0, np.nextafter(start, np.inf)), np.where(empty, 0, stop)
-    return _maximise(matrix, entry, stop, event)
+    stratum, levels = np.zeros(len(stop), int), []
+    if strata is not None:
+        groups = Evaluator(points, {}).groups(strata)
+        stratum, levels = groups.codes[cohort.listed], groups.levels
+    return _maximise(
+        CoxModel(matrix, design.labels, start, stop, event.astype(int), stratum, levels)
+    )
 
 
 def _check_rows(ids: np.ndarray, start: np.ndarray, stop: np.ndarray, event: np.ndarray) -> None:
@@ -102,26 +109,20 @@ def _check_rows(ids: np.ndarray, start: np.ndarray, stop: np.ndarray, event: np.
             refuse(problem, ids[wrong], remedy)
 
 
-def _maximise(
-    matrix: pd.DataFrame, entry: np.ndarray, stop: np.ndarray, event: np.ndarray
-) -> PHRegResults:
-    """Fit standardised columns, so that units do not matter, and report the columns as given."""
-
-    def model(columns: pd.DataFrame) -> PHReg:
-        return PHReg(stop, columns, status=event.astype(int), entry=entry, ties="efron")
-
-    centred = matrix - matrix.iloc[0]
-    if (found := dependent_column(centred.to_numpy())) is not None:
-        others = first_few(matrix.columns[found[1]])
+def _maximise(model: CoxModel) -> CoxFit:
+    """Search over standardised columns, so that units do not matter."""
+    names, centred = np.array(model.exog_names), model.exog - model.exog[0]
+    if (found := dependent_column(centred)) is not None:
+        others = first_few(names[found[1]])
         problem = f"collinear with {others}" if others else "constant"
-        raise DataError(f"{matrix.columns[found[0]]} is {problem}. Remove it from the formula.")
-    scale = centred.std().to_numpy()
-    standard = model((centred - centred.mean()).div(scale))
+        raise DataError(f"{names[found[0]]} is {problem}. Remove it from the formula.")
+    scale, risk_sets = centred.std(axis=0), RiskSets(model)
+    standard = centred / scale
     peak = minimize(
-        lambda params: -standard.loglike(params),
+        lambda params: -Terms(risk_sets, standard, params).loglike,
         np.zeros(len(scale)),
-        jac=lambda params: -standard.score(params),
-        hess=lambda params: -standard.hessian(params),
+        jac=lambda params: -Terms(risk_sets, standard, params).score(),
+        hess=lambda params: Terms(risk_sets, standard, params).information(),
         method="trust-exact",
         options={"gtol": 1e-6},
     )
@@ -130,11 +131,11 @@ def _maximise(
     if curvatures[0] < 1e-3:
         worst = int(np.abs(directions[:, 0]).argmax())
         raise DataError(
-            f"The coefficient of {matrix.columns[worst]} has no finite estimate: a group has no "
+            f"The coefficient of {names[worst]} has no finite estimate: a group has no "
             "events, or the covariate orders the events perfectly, does not vary among those at "
             "risk or repeats another. Merge groups or remove it."
         )
     if peak.jac @ np.linalg.solve(peak.hess, peak.jac) > 1e-6:  # (distance to the top / SE) ** 2
         raise DataError("The Cox model did not converge. Look for extreme values of a covariate.")
     covariance = np.linalg.inv(peak.hess) / np.outer(scale, scale)
-    return PHRegResults(model(matrix), peak.x / scale, covariance)
+    return CoxFit(model, peak.x / scale, covariance)

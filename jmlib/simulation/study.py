@@ -12,6 +12,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from jmlib.classical.result import CoxFit
 from jmlib.engine.compiled import shows_progress
 from jmlib.errors import DataError
 from jmlib.fit import JointFit
@@ -219,11 +220,9 @@ def _one_line(message: str) -> str:
 
 def _estimates(result: Any) -> pd.DataFrame:
     """Return what an analysis gave as a table of estimates, SDs and limits."""
-    from statsmodels.duration.hazard_regression import PHRegResults
-
     if isinstance(result, JointFit):
         result = result.summary()
-    elif isinstance(result, PHRegResults):
+    elif isinstance(result, CoxFit):
         keys = pd.Index([("event", name) for name in result.model.exog_names])
         result = pd.DataFrame(np.c_[result.params, result.bse, result.conf_int()], keys, NUMBERS)
     elif isinstance(result, Mapping | pd.Series):
