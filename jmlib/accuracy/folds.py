@@ -23,7 +23,7 @@ def cross_validate(
     *,
     id: str,
     folds: int = 5,
-    seed: int = 0,
+    seed: int | np.random.Generator = 0,
     n_jobs: int | None = None,
 ) -> Any:
     """Deal the subjects into folds, and predict each fold from the others.
@@ -41,9 +41,10 @@ def cross_validate(
         The column that names the subject, in every table.
     folds : int
         The number of folds, and so of fits.
-    seed : int
+    seed : int or numpy.random.Generator
         The folds depend only on this and on the set of ids, so methods that are given the same
-        seed are compared on the same folds. It also sets the seed that `method` gets.
+        integer are compared on the same folds. A generator moves on, and deals new folds at each
+        call. It also sets the integer seed that `method` gets.
     n_jobs : int, optional
         Folds to run at once; give each fit ``cores=1``. By default one, or as
         ``joblib.parallel_config`` says.
@@ -52,7 +53,8 @@ def cross_validate(
     -------
     Series or DataFrame
         The predictions, indexed by id in the order of `subjects`, and missing for those whom
-        `method` did not predict. Its warnings are repeated with the number of their fold.
+        `method` did not predict, as ``predict_survival`` does not for those who enter after the
+        landmark. Its warnings are repeated with the number of their fold.
 
     Examples
     --------
@@ -64,7 +66,7 @@ def cross_validate(
     >>> score = cross_validate(cox_score, visits, subjects, id="id")
     >>> outcome = subjects.set_index("id")
     >>> round(jm.accuracy.auc(score, outcome["followup"], outcome["died"], horizon=5), 2)
-    0.66
+    0.67
     """
     given = {"visits": visits, "subjects": subjects, "covariates": covariates}
     tables = [Table(name, frame, id) for name, frame in given.items() if frame is not None]

@@ -1,13 +1,17 @@
-"""What became of those at risk at a landmark, and the weights that stand in for the censored."""
+"""What became of those at risk at a landmark."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from jmlib.data.cohort import ROUNDING
+from jmlib.accuracy.censoring import Weights
+from jmlib.data.cohort import ROUNDING, rounded_up
 from jmlib.errors import DataError, first_few
+
+type WeightBy = ArrayLike | Literal["risk"] | None
 
 
 @dataclass(frozen=True)
@@ -19,43 +23,23 @@ class Window:
     """
 
     risk: np.ndarray
+    weight_by: np.ndarray  # what censoring may depend on
     time: np.ndarray
     case: np.ndarray  # had the event of interest
-    ended: np.ndarray  # had any event
     lost: np.ndarray  # censored before the end
 
     def take(self, rows: np.ndarray) -> "Window":
         """Keep these subjects."""
         return Window(*(column[rows] for column in vars(self).values()))
 
-    def _counts(self, *masks: np.ndarray) -> list[np.ndarray]:
-        """Return each subject's place among the distinct times, the risk sets, and counts."""
-        _, place, leaving = np.unique(self.time, return_inverse=True, return_counts=True)
-        return [place, leaving[::-1].cumsum()[::-1], *(np.bincount(place, m) for m in masks)]
+    @property
+    def estimable(self) -> bool:
+        """Whether somebody with a known outcome outlasts all who are censored."""
+        return not self.lost[self.time == self.time.max()].any()
 
-    def weights(self) -> np.ndarray:
-        """Return 0 for the censored, and 1 / Pr(not yet censored) for the rest. They average 1."""
-        place, at_risk, ended, lost = self._counts(self.ended, self.lost)
-        if lost[-1]:
-            raise DataError(
-                f"Of {len(place):,} subjects scored together, the last is censored at "
-                f"{self.time.max():g}, before the window ends, so their risk cannot be estimated. "
-                "Shorten the horizon or, for calibration, use fewer groups."
-            )
-        staying = np.r_[1, np.cumprod(1 - lost[:-1] / (at_risk - ended)[:-1])]
-        return ~self.lost / staying[place]
-
-    def incidence(self) -> tuple[float, float]:
-        """Return the Aalen-Johansen risk of being a case, and its Greenwood-type variance."""
-        place, n, ended, cases = self._counts(self.ended, self.case)
-        steps = np.bincount(place, self.weights() * self.case) / len(place)
-        later = steps.sum() - steps.cumsum()
-        variance = (
-            later**2 * ended / (n * np.maximum(n - ended, 1))
-            + steps**2 * (n - cases) / (n * np.maximum(cases, 1))
-            - 2 * later * steps / n
-        )
-        return float(steps.sum()), float(variance.sum())
+    def weights(self) -> Weights:
+        """Return the weights for censoring."""
+        return Weights(self.time, self.lost, self.weight_by)
 
 
 def read_window(
@@ -63,36 +47,56 @@ def read_window(
     time: ArrayLike,
     event: ArrayLike,
     competing: ArrayLike | None,
+    entry: ArrayLike | None,
+    weight_by: WeightBy,
     landmark: float,
     horizon: float,
     *,
     probabilities: bool,
 ) -> Window:
-    """Check the vectors, and keep the subjects who are still followed after the landmark."""
+    """Check the vectors, and keep the subjects who have entered by the landmark and not left."""
     if not (np.isfinite(landmark) and 0 < horizon < np.inf):
         raise ValueError(f"Give a finite landmark and horizon above 0, not {landmark}, {horizon}.")
-    given = {"risk": risk, "time": time, "event": event, "competing": competing}
+    if isinstance(weight_by, str) and weight_by != "risk":
+        raise ValueError(f'weight_by is "risk", None or a vector, not {weight_by!r}.')
+    given = {"risk": risk, "time": time, "event": event, "competing": competing, "entry": entry}
+    given["weight_by"] = risk if isinstance(weight_by, str) else weight_by
     columns, labels = _as_numbers({name: v for name, v in given.items() if v is not None})
     score, exit, first = columns["risk"], columns["time"], columns["event"]
+    start, by = columns.get("entry", -np.inf), columns.get("weight_by", np.zeros(len(exit)))
     other, end = columns.get("competing", np.zeros(len(exit))), landmark + horizon
     for edge in (landmark, end):
         exit = np.where(np.isclose(exit, edge, rtol=ROUNDING, atol=0), edge, exit)
-    present = exit > landmark
+    present = (start <= rounded_up(landmark)) & (exit > landmark)
     for wrong, problem in [
         (~np.isfinite(exit), "time is missing or infinite"),
+        (np.isnan(start), "entry is missing"),
+        (start > rounded_up(exit), "entry is after time, the exit"),
         (~np.isin(first, [0, 1]), "event is not 0 or 1 (give other causes as competing)"),
         (~np.isin(other, [0, 1]), "competing is not 0 or 1"),
         (first + other > 1, "event and competing are both true"),
-        (present & ~np.isfinite(score), "risk is missing or infinite for a subject at risk"),
+        (
+            present & ~np.isfinite(score),
+            "risk is missing or infinite for a subject at risk (if they enter later, give entry)",
+        ),
+        (present & ~np.isfinite(by), "weight_by is missing or infinite for a subject at risk"),
         (present & probabilities & ((score < 0) | (score > 1)), "risk is not between 0 and 1"),
     ]:
         if wrong.any():
             raise DataError(f"{problem}, in {wrong.sum():,} rows ({first_few(labels[wrong])}).")
     if not present.any():
-        raise DataError(f"Nobody is followed beyond the landmark, {landmark:g}.")
+        late = "" if entry is None else " Those who enter after it do not count."
+        raise DataError(f"Nobody is followed beyond the landmark, {landmark:g}.{late}")
     ended = (first + other == 1) & (exit <= end)
-    window = Window(score, exit.clip(max=end), ended & (first == 1), ended, ~ended & (exit < end))
-    return window.take(present)
+    case, lost = ended & (first == 1), ~ended & (exit < end)
+    window = Window(score, by, exit.clip(max=end), case, lost).take(present)
+    if not window.estimable:
+        raise DataError(
+            f"Of {present.sum():,} subjects at risk, the last is censored at "
+            f"{window.time.max():g}, before the window ends, so their risk cannot be estimated. "
+            "Shorten the horizon."
+        )
+    return window
 
 
 def _as_numbers(given: dict[str, ArrayLike]) -> tuple[dict[str, np.ndarray], pd.Index]:

@@ -1,5 +1,6 @@
 import warnings
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -37,6 +38,15 @@ def test_folds_follow_the_seed_and_not_the_row_order_or_the_jobs(describe):
     other = cross_validate(describe, VISITS, SUBJECTS, id="id", folds=3, seed=2)
     assert first.equals(again[::-1])
     assert not first["trained"].equals(other["trained"])
+
+
+def test_a_generator_serves_as_the_seed(describe):
+    rng = np.random.default_rng(1)
+    first, second, plain = (
+        cross_validate(describe, VISITS, SUBJECTS, id="id", folds=3, seed=s) for s in (rng, rng, 1)
+    )
+    assert first.equals(plain)
+    assert not first.equals(second)
 
 
 def test_subjects_left_out_are_missing_and_warnings_name_their_fold():

@@ -55,7 +55,8 @@ def pbc():
 )
 def test_against_scikit_survival(pbc, landmark, horizon, expected):
     vectors = pbc["risk"], pbc["followup"], pbc["died"]
-    found = [measure(*vectors, landmark=landmark, horizon=horizon) for measure in (auc, brier)]
+    options = {"landmark": landmark, "horizon": horizon, "weight_by": None}
+    found = [measure(*vectors, **options) for measure in (auc, brier)]
     assert found == pytest.approx(expected, abs=1e-12)
 
 
@@ -67,7 +68,8 @@ def test_against_scikit_survival(pbc, landmark, horizon, expected):
 )
 def test_observed_risk_against_r(pbc, other, risk, se):
     vectors, competing = (pbc["risk"], pbc["followup"], pbc["died"]), pbc["status"] == other
-    row = calibration(*vectors, landmark=2, horizon=6, competing=competing, groups=1).iloc[0]
+    options = {"landmark": 2, "horizon": 6, "competing": competing, "weight_by": None}
+    row = calibration(*vectors, **options, groups=1).iloc[0]
     assert row["observed"] == pytest.approx(risk)
     for limit in row[["lower", "upper"]]:  # Wilson's limits are where the score test just rejects
         spread = se * np.sqrt(limit * (1 - limit) / (risk * (1 - risk)))
@@ -98,6 +100,26 @@ def test_weights_recover_what_censoring_hid():
     assert table["observed"].to_numpy() == pytest.approx(table["predicted"], abs=0.025)
 
 
+@pytest.mark.parametrize("measure", [auc, roc, brier, calibration])
+def test_only_those_who_have_entered_by_the_landmark_are_scored(pbc, measure):
+    entry = np.minimum(pbc["id"] % 4 * 0.1, pbc["followup"]).where(
+        pbc["id"] % 5 > 0, pbc["followup"]
+    )
+    table = pd.DataFrame({"risk": pbc["risk"], "time": pbc["followup"], "event": pbc["died"]})
+    entered, window = entry.round(9) <= 0.3, {"landmark": 0.3, "horizon": 4}
+    assert (entry[entered] > 0.3).any()  # by rounding alone
+    expected = measure(**table[entered], **window)
+    for risk in (table["risk"], table["risk"].where(entered)):
+        assert np.array_equal(measure(**table.assign(risk=risk), entry=entry, **window), expected)
+
+
+def test_a_group_that_is_not_followed_to_the_end_has_no_observed_risk():
+    with pytest.warns(jm.DataWarning, match="Group 2 has no observed risk"):
+        table = calibration([0.1, 0.2, 0.7, 0.8], [1, 5, 1, 2], [1, 0, 1, 0], horizon=3, groups=2)
+    assert table.loc[1, "observed"] == 0.5
+    assert table.loc[2, ["observed", "lower", "upper"]].isna().all()
+
+
 def test_equal_risks_are_useless_and_stay_in_one_group():
     same = TINY.assign(risk=0.3)
     assert auc(**same, **WINDOW) == pytest.approx(0.5)
@@ -123,6 +145,11 @@ def test_rounding_does_not_move_a_subject_out_of_the_window():
         ({"event": TINY["event"] * 2}, "event is not 0 or 1"),
         ({"event": ["dead"] * 8}, "must hold numbers"),
         ({"competing": TINY["event"]}, "both true"),
+        ({"entry": TINY["time"] + 1}, "entry is after time"),
+        ({"entry": TINY["risk"]}, r"entry is missing, in 1 rows \(a\)"),
+        ({"entry": TINY["time"]}, "Those who enter after it do not count"),
+        ({"weight_by": "km"}, '"risk", None or a vector'),
+        ({"weight_by": [np.nan] * 8}, "weight_by is missing"),
         ({"landmark": 9}, "Nobody is followed"),
         ({"horizon": 10}, "last is censored at 9"),
         ({"horizon": 0}, "horizon above 0"),
