@@ -48,16 +48,21 @@ class Outcome:
         """Evaluate and check it."""
         return check_follow_up(cohort, *self.evaluate(cohort, frozen))
 
-    def evaluate(
-        self, cohort: Cohort, frozen: dict[str, Any]
-    ) -> tuple[tuple[str, np.ndarray] | None, tuple[str, np.ndarray], dict[str, np.ndarray]]:
-        """Return the entry, the exit and the events, each with its spelling."""
+    @staticmethod
+    def evaluator(cohort: Cohort, frozen: dict[str, Any]) -> Evaluator:
+        """Return what evaluates a part of the outcome, once for each subject."""
         # The exit time may share its name with running time; here the name means the column.
         named = cohort.constant.get(cohort.time)
         if named is not None:
             named.require_complete()
         time = np.zeros(len(cohort)) if named is None else named.numbers
-        evaluator = Evaluator(Points(cohort, np.arange(len(cohort)), time, time), frozen)
+        return Evaluator(Points(cohort, np.arange(len(cohort)), time, time), frozen)
+
+    def evaluate(
+        self, cohort: Cohort, frozen: dict[str, Any]
+    ) -> tuple[tuple[str, np.ndarray] | None, tuple[str, np.ndarray], dict[str, np.ndarray]]:
+        """Return the entry, the exit and the events, each with its spelling."""
+        evaluator = self.evaluator(cohort, frozen)
         for node in self.events:
             if node.kind == "name" and (column := cohort.constant[node.value]).is_text:
                 raise DataError(

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from jmlib.data.cohort import Cohort, rounded_up
 from jmlib.data.edits import with_changes, with_later_values, with_values, with_visits
 from jmlib.data.followup import check_changes
-from jmlib.data.tables import refuse
+from jmlib.data.tables import Table, refuse
 from jmlib.errors import first_few, suggest, warn
 from jmlib.structure.specification import Specification
 
@@ -26,26 +26,52 @@ def history(
     landmark: float | str,
     scenario: Mapping[str, Any] | None,
 ) -> tuple[Cohort, np.ndarray]:
-    """Read the tables up to each subject's landmark, and return them with the landmarks."""
+    """Read the tables up to each subject's landmark, and return them with the landmarks.
+
+    Subjects who enter after their landmark are left out. They are in the tables only because they
+    went on to be event-free at entry, so their risk until then is 0, whatever the model says.
+    """
     if not isinstance(landmark, str | Real):
         raise TypeError('landmark is one time, a column of subjects, or "last_visit".')
     named = [landmark] if isinstance(landmark, str) and landmark != "last_visit" else []
-    cohort = spec.read(visits, subjects, covariates, named)
+    start, people = spec.outcome.entry, Table("subjects", subjects, spec.id)
+    if start and not all(
+        name in people and people.frame[name].notna().any() for name in start.names
+    ):
+        start = None  # new subjects need no entry
+    cohort = spec.read(visits, subjects, covariates, named + (start.names if start else []))
+    entry = spec.outcome.evaluator(cohort, {}).vector(start) if start else -np.inf
     at = np.full(len(cohort), spec.origin if isinstance(landmark, str) else float(landmark))
     if named:
         cohort.constant[named[0]].require_complete()
         at = cohort.constant[named[0]].numbers
     elif landmark == "last_visit":
+        at = np.maximum(at, entry)
         np.maximum.at(at, *cohort.visits)
     if (early := ~((at >= spec.origin) & np.isfinite(at))).any():
         problem = f"The landmark is not a time from the origin ({spec.origin:g}) on"
         refuse(problem, cohort.ids[early], "Give it on the scale of the fitted times.")
+    if (waiting := entry > rounded_up(at)).all():
+        remedy = "Choose a later landmark or, to predict all the same, drop the entry column."
+        refuse("The landmark precedes the subject's entry", cohort.ids, remedy)
+    if waiting.any():
+        visits, subjects, covariates = (
+            _without(t, cohort, waiting) for t in (visits, subjects, covariates)
+        )
+        return history(spec, visits, subjects, covariates, landmark, scenario)
     if spec.outcome.entry is None and (negative := cohort.visits.time < 0).any():
         ids = cohort.ids[cohort.visits.subject[negative]]
         refuse(f"A visit's {spec.time!r} is negative", ids, "Count time from entry.")
     cohort = as_known(spec, cohort, at, scenario or {})
     _warn_of_strange_readings(spec, cohort)
     return cohort, at
+
+
+def _without(frame: pd.DataFrame | None, cohort: Cohort, left_out: np.ndarray) -> Any:
+    if frame is None:
+        return None
+    table = Table("a table", frame, cohort.id)
+    return table.frame[~pd.Index(table.ids).isin(cohort.ids[left_out])]
 
 
 def as_known(

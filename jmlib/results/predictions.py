@@ -123,6 +123,7 @@ class Predictions(Fitted):
         ----------
         visits, subjects, covariates : pandas.DataFrame
             As for `JointModel`. No outcome is needed, and a subject may have no visits.
+            If `subjects` has the entry times, those who enter after the landmark get no rows.
         landmark : float or str
             A time, a column of `subjects`, or ``"last_visit"``.
         times : array_like, optional

@@ -28,7 +28,11 @@ far_readings = pytest.mark.filterwarnings("ignore:.*far outside those fitted")
 
 
 def tables(case, *ids):
-    return {name: table[table["id"].isin(ids)] for name, table in case.data.items()}
+    """Pose as new subjects, who have no entry time and so may be predicted at any landmark."""
+    return {
+        name: table[table["id"].isin(ids)].drop(columns="entry", errors="ignore")
+        for name, table in case.data.items()
+    }
 
 
 def assert_matches(predicted, expected):

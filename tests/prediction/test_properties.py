@@ -36,6 +36,7 @@ def test_nothing_after_the_landmark_reaches_a_prediction(fit_at, name, method):
     case, landmark = CASES[name], 1.8
     predict = getattr(fit_at(case), method)
     whole = tables(case, range(6))
+    whole["subjects"] = whole["subjects"].drop(columns="entry", errors="ignore")
     known = {
         name: table.query("year <= @landmark") for name, table in whole.items() if "year" in table
     }
