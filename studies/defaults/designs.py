@@ -47,7 +47,7 @@ def true_survival(shape: str) -> dict[float, float]:
     """Average survival over the levels."""
     (cumulative, times), (x, w) = HAZARDS[shape], special.roots_hermitenorm(60)
     survival = np.exp(-np.outer(cumulative(np.array(times)), np.exp(_LEVEL_EFFECT * x)))
-    return dict(zip(times, survival @ w / w.sum(), strict=True))
+    return dict(zip(map(float, times), survival @ w / w.sum(), strict=True))
 
 
 END = 4
