@@ -5,6 +5,9 @@ import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
+ENOUGH = 8
+"""Fewer events, subjects or pairs of readings than this show any pattern by chance."""
+
 
 class DataError(ValueError):
     """The tables, or what a formula asks of them, cannot be analysed as given."""

@@ -12,6 +12,7 @@ from jmlib.arrays.cautions import warn_of_hazards
 from jmlib.arrays.coordinates import as_draws, checked_values, pack_coordinates, with_priors
 from jmlib.arrays.defaults import default_coordinates
 from jmlib.arrays.identify import require_identified
+from jmlib.arrays.mistakes import refuse_mistakes
 from jmlib.arrays.prior_draws import sample_prior
 from jmlib.engine.compiled import shows_progress
 from jmlib.fit import JointFit
@@ -124,6 +125,7 @@ class JointModel(description.Described):
     ) -> None:
         cohort = spec.read(visits, subjects, covariates, spec.outcome.names)
         follow_up, priors = spec.follow_up(cohort), priors or {}
+        refuse_mistakes(spec, cohort, follow_up)
         spec.learn(cohort, follow_up, priors)
         require_identified(spec, cohort, follow_up)
         warn_of_hazards(spec, cohort, follow_up)

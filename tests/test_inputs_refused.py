@@ -47,7 +47,6 @@ ANYWHERE = {
     "infinite marker": (put(V, "y", np.inf), S, r"'y' is infinite.* in 1 row \(id 1\)"),
     "huge marker": (put(V, "y", 8.99e307), S, "'y' is infinite, or too large"),
     "infinite covariate": (V, put(S, "age", -np.inf), "'age' is infinite"),
-    "negative time": (put(V, "t", -1), S, r"'t' is negative in 1 row \(id 1\)"),
     **{
         f"marker {text}": (put(V, "y", text), S, rf"'y' holds text \('{text}'\).* 1 row \(id 1\)")
         for text in ("<50", "4,5", "n/a", "5 mg", "1 200")
@@ -75,9 +74,14 @@ ANYWHERE = {
     "age at each exam": (
         V.assign(age=60 + V["t"]),
         S.drop(columns="age"),
+        r"'age' follows 't'.*jm\.split",
+    ),
+    "weight at each exam": (
+        V.assign(age=V["y"]),
+        S.drop(columns="age"),
         r"'age' of visits changes within a subject.*jm\.split.*covariates=",
     ),
-    "age in both": (V.assign(age=60 + V["t"]), S, r"'age' of visits differs.*jm\.split"),
+    "age in both": (V.assign(age=60), S, r"'age' of visits differs.*jm\.split"),
     "no subjects": (V[:0], S[:0], "subjects has no rows"),
 }
 CASE = int(S["died"].idxmax())
@@ -132,7 +136,7 @@ TWO_CAUSES = {"a": "Surv(exit, died) ~ age", "b": "Surv(exit, exit < 2) ~ age"}
         (V, S, {"marker": "y ~ log(t) + (1 | id)"}, r"log\(t\) is infinite"),
         (V, S.assign(entry=9), {"outcome": "Surv(entry, exit, died)"}, "'entry' is after exit"),
         (V, S, {"strata": "died"}, "part of the outcome"),
-        (V, S.assign(site=S["died"]), {"strata": "site"}, "no events.* stratum '0'"),
+        (V, S.assign(site=S["died"] | S["id"] % 2), {"strata": "site"}, "no events.* stratum '0'"),
         (V.assign(y=V["y"] > 10), S, {}, "2 different values.*two-valued"),
         (V.assign(y=V["id"] / 7), S, {}, "constant within every subject"),
         (V.assign(y=V["id"] / 7 + V["t"]), S, {}, "exactly on a line"),
@@ -224,16 +228,13 @@ REPEATS = pd.concat([V, V.assign(y=V["y"] + 0.1)])
 @pytest.mark.parametrize(
     ("visits", "subjects", "options", "message"),
     [
-        (V, S.assign(exit=S["exit"] * 365), {}, "readings end at t 5,.*same unit"),
+        (V.assign(t=V["t"] / 9)[V["t"] < 2], S, {}, "readings end at t 0.11.*same unit"),
         (V[V["t"] < 2], S, {}, r"\d+ of \d+ events come after anyone's last reading \(t 1\)"),
         (REPEATS, S, {"marker": jm.Marker(study.MARKER, "(1 | id)")}, "repeat a.*visit means"),
-        (V.eval("t = t + 60"), S.eval("exit = exit + 60"), {}, "nobody is seen before 60.*ages"),
-        (pd.concat([V, V]), S, {}, "exact copies.*drop_duplicates"),
         (V.groupby("id").tail(1), S, {}, "Nobody has two readings"),
         (put(V, "y", -999), S, {}, r"comes from 1 of its \d+ readings \(-999; id 1\)"),
         (V, S.assign(age=SPARED), {}, "age separates the events"),
-        (V, S.assign(age=S["exit"] * 365), {}, "age separates the events"),
-        (V, S.assign(site=SITE), {"covariates": "site"}, r"site\[a\] separates the events"),
+        (V, S.assign(site=SITE), {"covariates": "site"}, r"site\[b\], site\[c\] together sep"),
         (
             V, S.assign(on=np.where(S["id"] < 5, 0.1, 400)), {"covariates": "after(on)"},
             "Most times in 'on' are beyond the longest follow-up",

@@ -5,12 +5,9 @@ import numpy as np
 from jmlib.arrays.defaults import predictors
 from jmlib.data.cohort import Cohort
 from jmlib.data.followup import FollowUp
-from jmlib.errors import DataError
+from jmlib.errors import ENOUGH, DataError, first_few
 from jmlib.formula.design import dependent_column
 from jmlib.structure.specification import Specification
-
-ENOUGH = 8
-"""Fewer events, subjects or pairs of readings than this show any pattern by chance."""
 
 
 def require_identified(spec: Specification, cohort: Cohort, follow_up: FollowUp) -> None:
@@ -19,13 +16,20 @@ def require_identified(spec: Specification, cohort: Cohort, follow_up: FollowUp)
     theta, effects = np.ones(len(spec.keys)), generator.normal(size=(len(cohort), spec.size))
     for marker in spec.markers:
         points, y = marker.readings(cohort)
-        steps = np.diff(y)[np.diff(points.subject) == 0]
-        if len(steps) >= ENOUGH and not steps.any():
+        dy, dt, within = np.diff(y), np.diff(points.time), np.diff(points.subject) == 0
+        if within.sum() >= ENOUGH and not dy[within].any():
             raise DataError(
                 f"The marker {marker.name} is constant within every subject, as if one value had "
                 "been copied to each visit. Use it as a covariate, or bring its repeated readings."
             )
-        dy, dt = np.diff(y), np.diff(points.time)
+        repeats, later = (dt == 0) & within, (dt > 0) & within
+        by_chance = (np.sum(dy[later] == 0) / max(later.sum(), 1)) ** repeats.sum()
+        if repeats.sum() >= ENOUGH and not dy[repeats].any() and by_chance < 1e-4:
+            raise DataError(
+                f"{repeats.sum():,} readings of {marker.name} are exact copies of another (id "
+                f"{first_few(cohort.ids[points.subject[1:][repeats]])}), and each would count as a "
+                "new one. A merge may have made them: use drop_duplicates()."
+            )
         triples = (points.subject[2:] == points.subject[:-2]) & (dt[1:] * dt[:-1] > 0)
         rises = (dy[1:] * dt[:-1])[triples], (dy[:-1] * dt[1:])[triples]
         if triples.sum() >= ENOUGH and np.allclose(*rises, rtol=1e-6, atol=0):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from jmlib.data.clocks import refuse_clock
 from jmlib.data.tables import Column, Table, one_each, refuse
 from jmlib.errors import DataError, suggest
 
@@ -80,7 +81,10 @@ class Cohort:
         self.id, self.time = id, time
         markers, predictors = list(markers), list(predictors)
         if id in (time, *markers, *predictors):
-            raise DataError(f"{id!r} names the subjects, so it is no time, marker or covariate.")
+            raise DataError(
+                f"{id!r} names the subjects, so it is no time, marker or covariate. Check that "
+                "id= and time= are not swapped."
+            )
         people = Table("subjects", subjects, id)
         owner, index = pd.factorize(people.ids)
         if not len(index):
@@ -88,6 +92,13 @@ class Cohort:
         self.ids = np.asarray(index, object)
         self.labels = people.frame[id].iloc[np.unique(owner, return_index=True)[1]].array
         seen = Table("visits", visits, id)
+        changing = None if covariates is None else Table("covariates", covariates, id)
+        for name in markers:
+            for other in (t for t in (people, changing) if t and name in t and name not in seen):
+                raise DataError(
+                    f"visits has no column {name!r}, but {other.name} has. The two tables seem "
+                    "to be swapped: visits has a row for each reading."
+                )
         self.visits, timed = self._rows(seen, markers)
         self.readings = {name: seen[name].take(timed) for name in markers}
         self.constant = {
@@ -95,8 +106,14 @@ class Cohort:
         }
         self.varying: dict[str, Column] = {}
         self.changes = Times.join([])
-        changing = None if covariates is None else Table("covariates", covariates, id)
         for name in predictors:
+            if name in seen and not (changing and name in changing):
+                others = (
+                    people[other].take(np.unique(owner, return_index=True)[1])
+                    for other in predictors
+                    if other in people and other != name
+                )
+                refuse_clock(seen[name].take(timed), *self.visits, time, others)
             if changing is not None and name in changing:
                 self.varying[name] = changing[name]
             elif name in people:

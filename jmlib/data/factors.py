@@ -70,7 +70,10 @@ def names_groups(column: Column) -> bool:
     if column.is_text:
         column.refuse_dates()
         labels = [column.labels[code] for code in column.used]
-        return bool(np.isnan(values).all()) and not spelling.are_measurements(labels)
+        measured = spelling.are_measurements(
+            labels, column.categorical and len(labels) <= spelling.FEW_GROUPS
+        )
+        return bool(np.isnan(values).all()) and not measured
     if not column.categorical or np.any(values % 1):
         return False
     if len(values) > spelling.FEW_GROUPS:

@@ -8,6 +8,12 @@ from jmlib.data.cohort import Cohort, rounded_up
 from jmlib.data.tables import refuse, spell
 from jmlib.errors import DataError, first_few, warn
 
+NO_INTERVALS = (
+    "Surv(entry, time, event) means delayed entry, and interval censoring is not modelled. If the "
+    "intervals are short, write Surv(time, event) with the midpoint for those with an event, and "
+    "the last time known to be event-free for the others."
+)
+
 
 @dataclass(frozen=True)
 class FollowUp:
@@ -56,11 +62,17 @@ def check_follow_up(
     if entry is None:
         require(end >= 0, f"The exit time {exit[0]!r} is negative", "Count time from entry.")
     else:
-        require(end >= start, f"Entry {entry[0]!r} is after exit {exit[0]!r}", "Correct them.")
+        remedy = "Correct them."
+        if np.all(end <= start):
+            remedy = f"They seem swapped: write Surv({exit[0]}, {entry[0]}, ...)."
+        elif np.array_equal(end < start, cause < 0):
+            remedy = NO_INTERVALS
+        require(end >= start, f"Entry {entry[0]!r} is after exit {exit[0]!r}", remedy)
     require(
         (end > start) | (cause < 0),
         f"The event is at {'time 0' if entry is None else 'entry'} ({exit[0]!r})",
-        "These are prevalent cases, never at risk: remove them, as jm.split can.",
+        "These are prevalent cases, never at risk: remove them, as jm.split can."
+        + ("" if entry is None else " The two times may not be an interval around the event."),
     )
     subject, time = cohort.visits
     require(
@@ -69,9 +81,6 @@ def check_follow_up(
         "Check that both are in one unit; then remove those visits, as jm.split can.",
         cohort.ids[subject],
     )
-    if entry is None:
-        problem = f"A visit's {cohort.time!r} is negative"
-        require(time >= 0, problem, "Count time from entry.", cohort.ids[subject])
     check_changes(cohort, start)
     return FollowUp(start, end, cause)
 

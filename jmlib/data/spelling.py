@@ -3,6 +3,7 @@
 import difflib
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 
 FEW_GROUPS = 12
@@ -18,6 +19,11 @@ LIKE_A_DATE = re.compile(
 )
 LIKE_MISSING = frozenset({"na", "n/a", "nan", "null", "#n/a", "<na>", ".", "?", "-", "--"})
 _RANGE = re.compile(r"[<>=\s]*\d+(\s*-\s*\d+|\+)?")
+_WITH_UNIT = re.compile(
+    r"(?!\d+(?:th|0s)$)"  # ranks and decades are groups
+    r"(?:([^\w#]*)|([^\d]*[\s=:])(?=\d+[.,]\d))\d+(?:[.,]\d+)*(.*)"
+)
+_FEW_DOSES = 4
 _UNSEEN = re.compile("[\u0300-\u036f\u200b-\u200d\ufeff]|(?<=\\w)\\.$")
 
 
@@ -26,9 +32,16 @@ def fold(label: str) -> str:
     return _UNSEEN.sub("", " ".join(unicodedata.normalize("NFKD", label).casefold().split()))
 
 
-def are_measurements(labels: Sequence[str]) -> bool:
-    """Whether some labels are numbers written badly, as "4,5" or "70 kg", and not groups."""
+def are_measurements(labels: Sequence[str], declared: bool) -> bool:
+    """Whether some labels are numbers written badly, as "4,5" or "70 kg", and not groups.
+
+    A few numbers with a unit may be groups, as may more that were `declared` to be categories.
+    """
     if len(labels) > FEW_GROUPS and all(text[0].isdigit() for text in labels):
+        return True
+    # The same wording around many numbers, unless it is a name, as in "site 3".
+    wordings = Counter(found.groups() for found in map(_WITH_UNIT.fullmatch, labels) if found)
+    if not declared and any(n > _FEW_DOSES and any(words) for words, n in wordings.items()):
         return True
     return any(map(LIKE_A_NUMBER.fullmatch, labels)) and not all(map(_RANGE.fullmatch, labels))
 

@@ -102,7 +102,7 @@ class Column:
             self.refuse(
                 f"holds text ({self.shown(text)}) where numbers are needed",
                 text,
-                "Correct the values, or read the file with the right decimal=, thousands= or "
+                "Strip any units, or read the file with the right decimal=, thousands= or "
                 f"na_values=. If a covariate's values name groups, write C({self.name}).",
             )
         if (huge := np.abs(values) > 1e100).any():
@@ -161,7 +161,7 @@ def one_each(column: Column, owner: np.ndarray, ids: np.ndarray, table: str) -> 
             differs,
             "A subject has one exit time, one event and one value of each covariate at entry. "
             "Take baseline values with jm.split, and pass start-stop rows or values that change "
-            "as covariates=.",
+            "in steps as covariates=. A function of time belongs in the formula, as in time:arm.",
         )
     return replace(column, codes=codes, ids=ids)
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from jmlib.data.cohort import Cohort, Points
-from jmlib.data.followup import FollowUp, check_follow_up
+from jmlib.data.followup import NO_INTERVALS, FollowUp, check_follow_up
 from jmlib.errors import DataError
 from jmlib.formula.evaluate import Evaluator
-from jmlib.formula.syntax import Node
+from jmlib.formula.syntax import COMPARISONS, Node
 
 
 class Outcome:
@@ -23,10 +23,12 @@ class Outcome:
                 raise DataError(
                     f"An event formula's response is Surv(time, event) or "
                     f"Surv(entry, time, event), not {node.text}."
+                    + (f" {NO_INTERVALS}" if "interval" in node.text else "")
                 )
             if node.args[:-1] != responses[0].args[:-1]:
                 raise DataError("Competing causes must share their entry and exit times.")
         *times, _ = responses[0].args
+        self.arguments = responses[0].args
         self.entry, self.exit = times[0] if len(times) == 2 else None, times[-1]
         self.events = [node.args[-1] for node in responses]
         if len(set(self.events)) < len(self.events):
@@ -44,6 +46,36 @@ class Outcome:
                     f"known while the subject is at risk. Running time is {time!r}."
                 )
 
+    def _refuse_misplaced(self, cohort: Cohort) -> None:
+        """Refuse an event that is not the last argument, and an interval's open right ends."""
+        *times, event = self.arguments
+        columns = {n: cohort.constant[n.value] for n in self.arguments if n.kind == "name"}
+        flags = [n for n in self.arguments if n.applies(*COMPARISONS)]
+        flags += [node for node, column in columns.items() if 1 < len(column.used) <= 3]
+        if event in columns and event not in flags and len(columns[event].used) > 3:
+            for flag in (node for node in reversed(times) if node in flags):
+                order = [node.text for node in self.arguments if node != flag] + [flag.text]
+                raise DataError(f"The event comes last: write Surv({', '.join(order)}).")
+        values = {node: np.append(c.parsed, np.inf)[c.codes] for node, c in columns.items()}
+        if self.exit not in values:
+            return
+        if self.entry is None:
+            last = values.get(event, -np.inf)
+            interval = (
+                event not in flags
+                and len(np.unique(last)) > 3
+                and np.all(last >= values[self.exit])
+            )
+        else:
+            # The subjects with no right end are those with one value of the event, or most of them.
+            state = cohort.constant[event.names[0]].codes if event.names else np.zeros(len(cohort))
+            endless = np.isinf(values[self.exit])
+            alike = np.isin(state, state[endless])
+            interval = not alike.all() and endless.sum() > max(0.9 * alike.sum(), 1)
+        if interval:
+            spelled = ", ".join(node.text for node in self.arguments)
+            raise DataError(f"Surv({spelled}) looks like an interval. {NO_INTERVALS}")
+
     def read(self, cohort: Cohort, frozen: dict[str, Any]) -> FollowUp:
         """Evaluate and check it."""
         return check_follow_up(cohort, *self.evaluate(cohort, frozen))
@@ -52,6 +84,7 @@ class Outcome:
         self, cohort: Cohort, frozen: dict[str, Any]
     ) -> tuple[tuple[str, np.ndarray] | None, tuple[str, np.ndarray], dict[str, np.ndarray]]:
         """Return the entry, the exit and the events, each with its spelling."""
+        self._refuse_misplaced(cohort)
         # The exit time may share its name with running time; here the name means the column.
         named = cohort.constant.get(cohort.time)
         if named is not None:

@@ -1,17 +1,18 @@
 """Formula text becomes a tree of plain nodes, and the tree a list of terms."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import accumulate
-from typing import Any
+from typing import Any, NoReturn
 
 from formulae import expr
 from formulae.parser import ParseError, Parser
 from formulae.scanner import ScanError, Scanner
 
 from jmlib.errors import DataError
+from jmlib.formula.foreign import INSTEAD
 
 MOST_CHARACTERS = 20_000
 MOST_TERMS = 500
@@ -131,15 +132,16 @@ def parse(text: str) -> Node:
         problem = str(error).rstrip(".").replace("Don't know how to parse ''", "it ends too soon")
     raise DataError(
         f"Cannot read the formula {text[:200]!r}: {problem[:200]}. Put a name with spaces or "
-        "symbols in `backticks`, write powers as I(x ** 2), and random effects as (1 | id)."
+        "symbols in `backticks`, write powers as I(x ** 2), and random effects as (1 | id). "
+        "Name columns and functions alone, with no $ or ::, and write & as *."
     )
 
 
 def parse_sides(text: str, example: str) -> tuple[Node, Node]:
     """Parse a whole formula into its response and its right-hand side."""
-    tree = parse(text)
-    if not tree.applies("~"):
-        raise DataError(f"The formula {text!r} needs a ~, as in {example!r}.")
+    one_sided = isinstance(text, str) and "~" not in text.strip()[1:]
+    if one_sided or not (tree := parse(text)).applies("~"):
+        raise DataError(f"The formula {text[:200]!r} needs a response and a ~, as in {example!r}.")
     return tree.args[0].within_depth(), tree.args[1]
 
 
@@ -178,6 +180,9 @@ def _convert(tree: Any) -> Node:
             spelled = [arg.text for arg in args] + [f"{key}={arg.text}" for key, arg in keywords]
             text = f"{name.lexeme}({', '.join(spelled)})"
             function = name.lexeme.removeprefix("np.")
+            if function in INSTEAD:
+                x = next((column for arg in args for column in arg.names), "x")
+                raise DataError(f"{text} is R's. {INSTEAD[function].format(x=x)}")
             return Node("call", function, args, keywords, text).within_depth()
     raise ParseError("Only columns, literals, operators and calls are allowed")
 
@@ -185,6 +190,30 @@ def _convert(tree: Any) -> Node:
 def expand(side: Node) -> list[Term]:
     """List the terms of a right-hand side, with the intercept first unless it is removed."""
     return _add([()], side, keep=True)
+
+
+def squared(side: Node, strict: Callable[[Node], bool] = lambda _: False) -> Iterator[Node]:
+    """Yield each factor that is multiplied by itself, which `expand` would count only once.
+
+    In a product of sums, such as (a + b) * (a + c), that is intended, except for `strict` factors.
+    """
+    pending = [side]
+    while pending:
+        node = pending.pop()
+        if node.applies(":", "*", "/"):
+            left, right = map(_product, node.args)
+            alone = len(left) == len(right) == 1 and node.value != "/"
+            shared = set(sum(left, ())) & set(sum(right, ()))
+            yield from (factor for factor in shared if alone or strict(factor))
+        if node.kind == "operator":
+            pending += node.args[:1] if node.applies("|", "**") else node.args
+
+
+def refuse_square(factor: Node) -> NoReturn:
+    """Raise the error for a factor that `squared` found."""
+    raise DataError(
+        f"{factor.text} is crossed with itself. For its square, write I({factor.text} ** 2)."
+    )
 
 
 def _add(terms: list[Term], node: Node, keep: bool) -> list[Term]:

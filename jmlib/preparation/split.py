@@ -47,8 +47,9 @@ def split(
     markers : str or list of str
         The columns to keep at every visit.
     baseline : str or list of str
-        The columns to take from each subject's entry row: their last at or before entry, never a
-        later one. One that is also among `markers` is renamed ``<name>_baseline``.
+        The columns to take from each subject's entry row: their last at or before entry, or else
+        their first if the column changes within no subject. One that is also among `markers` is
+        renamed ``<name>_baseline``.
     remove : str or list of str
         What to leave out; by default, nothing. Whatever their order here, these apply in turn:
 
@@ -123,9 +124,17 @@ def split(
     latest = np.full(len(ids), -np.inf)
     np.maximum.at(latest, owner[usable], order[usable])
     entry_rows = np.flatnonzero(usable & (order == latest[owner]))
+    unseen = np.bincount(owner[entry_rows], minlength=len(ids)) == 0
+    earliest = pd.Series(when).groupby(owner).transform("min").to_numpy()
+    first_rows = np.flatnonzero(unseen[owner] & (when == earliest))
+    changing = []
     for name, source in renamed.items():
         if name not in response.names:
-            subjects[name] = gather(source, entry_rows)
+            values = pd.DataFrame({"owner": owner, "code": table[source].codes}).query("code >= 0")
+            if source in markers or values.drop_duplicates()["owner"].duplicated().any():
+                changing.append(source)
+            rows = entry_rows if source in changing else np.r_[entry_rows, first_rows]
+            subjects[name] = gather(source, rows)
 
     nobody, no_visit = np.zeros(len(ids), bool), np.zeros(len(owner), bool)
     steps = {
@@ -148,12 +157,11 @@ def split(
         flow[f"removed: {step.replace('_', ' ')}"] = before - count()
     flow["kept"] = count()
 
-    unseen = known & (np.bincount(owner[entry_rows], minlength=len(ids)) == 0)
-    if baseline and unseen.any():
+    if changing and (unseen := unseen & known).any():
         warn(
             f"There is no row at or before entry for {unseen.sum():,} of the subjects (id "
-            f"{first_few(ids[unseen])}), so their baseline values are missing. A column that "
-            "cannot change, such as sex, may be listed among markers to stay in visits."
+            f"{first_few(ids[unseen])}), so their baseline values are missing for what changes "
+            f"between visits: {first_few(changing)}."
         )
     return Split(
         table.frame.loc[seen, [id, time, *markers]].reset_index(drop=True),

@@ -77,7 +77,8 @@ class Curves(Fitted):
         if kind not in _KINDS:
             raise ValueError(f"There is no kind {kind!r}. {suggest(kind, _KINDS)}")
         spec, chosen = self.spec, self.spec.marker(marker)
-        targets, name = checked_times(spec, np.ravel(times)), f"{kind}({chosen.name})"
+        read = None if kind in ("area", "average") else self.observed.cohort
+        targets, name = checked_times(spec, np.ravel(times), read), f"{kind}({chosen.name})"
         term = ASSOCIATIONS[kind][0](column(name), "", chosen, spec.origin, spec.end)
         given = spec.keys, self.posterior(draws).theta, self._effects(draws, len(targets), seed)
         values = [term(self.observed.cohort.everyone(time)).evaluate(*given) for time in targets]

@@ -66,6 +66,7 @@ def _values_at(spec: Specification, cause: Cause, at: Mapping[str, Any]) -> dict
     nobody = pd.DataFrame({spec.id: [], spec.time: []})
     columns = [name for name in at if name != spec.time]
     cohort = Cohort(nobody, subjects, id=spec.id, time=spec.time, predictors=columns)
+    spec.check_covariates(cohort, columns, between=True)
     evaluator = Evaluator(cohort.everyone(at.get(spec.time, np.nan)), cause.frozen)
     values = {}
     for factor, index in {choice for column in cause.design.layout() for choice in column}:

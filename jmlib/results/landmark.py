@@ -40,10 +40,8 @@ def history(
     if (early := ~((at >= spec.origin) & np.isfinite(at))).any():
         problem = f"The landmark is not a time from the origin ({spec.origin:g}) on"
         refuse(problem, cohort.ids[early], "Give it on the scale of the fitted times.")
-    if spec.outcome.entry is None and (negative := cohort.visits.time < 0).any():
-        ids = cohort.ids[cohort.visits.subject[negative]]
-        refuse(f"A visit's {spec.time!r} is negative", ids, "Count time from entry.")
     cohort = as_known(spec, cohort, at, scenario or {})
+    spec.check_covariates(cohort)
     _warn_of_strange_readings(spec, cohort)
     return cohort, at
 
@@ -86,11 +84,22 @@ def _warn_of_strange_readings(spec: Specification, cohort: Cohort) -> None:
             )
 
 
-def checked_times(spec: Specification, times: ArrayLike) -> np.ndarray:
-    """Refuse times before the origin, and warn of any beyond the fitted follow-up."""
-    values = np.atleast_1d(np.asarray(times, float))
-    if not (values.size and np.all((values >= spec.origin) & np.isfinite(values))):
-        raise ValueError(f"Times must be numbers from the origin, {spec.origin:g}, on.")
+def checked_times(spec: Specification, times: ArrayLike, read: Cohort | None = None) -> np.ndarray:
+    """Refuse times before the origin, and warn of any beyond the fitted follow-up.
+
+    A marker has earlier values if it was `read` earlier, in the fitted subjects or in these.
+    """
+    values, earliest = np.atleast_1d(np.asarray(times, float)), spec.origin
+    if read is not None:
+        earliest = read.visits.time.min(initial=earliest - spec.frozen.get("lead", 0))
+    floor = earliest if earliest == spec.origin else earliest - (spec.end - spec.origin)
+    if not (values.size and np.all((values >= floor) & np.isfinite(values))):
+        start = f"the origin, {floor:g}," if floor == spec.origin else f"{floor:.4g}"
+        raise ValueError(f"Times must be numbers from {start} on.")
+    if rounded_up(values.min()) < earliest:
+        warn(
+            f"{spec.time} {values.min():.4g} precedes all readings, so the result is extrapolated."
+        )
     if values.max() > rounded_up(spec.end):
         warn(
             f"{spec.time} {values.max():.4g} is beyond the longest fitted follow-up, "
@@ -100,13 +109,17 @@ def checked_times(spec: Specification, times: ArrayLike) -> np.ndarray:
 
 
 def target_times(
-    spec: Specification, at: np.ndarray, times: ArrayLike | None, horizon: ArrayLike | None
+    spec: Specification,
+    at: np.ndarray,
+    times: ArrayLike | None,
+    horizon: ArrayLike | None,
+    read: Cohort | None = None,
 ) -> np.ndarray:
     """Return the times to predict at, a row for each subject."""
     if times is not None and horizon is not None:
         raise ValueError("Give times, which are absolute, or horizon, but not both.")
     if times is not None:
-        return checked_times(spec, np.tile(np.ravel(times), (len(at), 1)))
+        return checked_times(spec, np.tile(np.ravel(times), (len(at), 1)), read)
     if horizon is not None:
-        return checked_times(spec, at[:, None] + np.ravel(horizon))
+        return checked_times(spec, at[:, None] + np.ravel(horizon), read)
     return checked_times(spec, np.linspace(at, np.fmax(at, spec.end), _GRID, axis=1))

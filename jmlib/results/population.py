@@ -40,6 +40,7 @@ class Population(Fitted):
             if np.ndim(value):
                 raise ValueError(f"{name!r} is set to one value for everyone, not to several.")
             cohort = with_values(cohort, name, value)
+        self.spec.check_covariates(cohort, at)
         return cohort
 
     def _risk(
@@ -103,7 +104,7 @@ class Population(Fitted):
         The population and the columns are those of `population_survival`.
         """
         spec, cohort = self.spec, self._standardised(at or {})
-        chosen, targets = spec.marker(marker), checked_times(spec, np.unique(times))
+        chosen, targets = spec.marker(marker), checked_times(spec, np.unique(times), cohort)
         design = np.array([chosen.fixed(cohort.everyone(time)).mean(axis=0) for time in targets])
         beta = self._theta[:, [spec.keys.index(key) for key in chosen.mean_keys]]
         return pd.DataFrame({"time": targets} | estimates(beta @ design.T, level))

@@ -116,7 +116,6 @@ class Predictions(Fitted):
 
         Subjects may be new or known; the model is not refitted. Nothing later than the landmark
         is used: not later visits or covariates, not the outcome, not a later start of treatment.
-        (A time that the formula computes, as in ``after(65 - age)``, counts as known in advance.)
         The result is deterministic, and the same for a subject alone as among others.
 
         Parameters
@@ -198,9 +197,9 @@ class Predictions(Fitted):
     ) -> pd.DataFrame:
         """Predict the markers, given the readings and being event-free at the landmark.
 
-        It takes what `predict_survival` takes, and times may precede the landmark. Its result has
-        the columns ``marker`` and ``scale`` too. A future value is the one that the subject would
-        have if no event intervened.
+        It takes what `predict_survival` takes, and times may precede the landmark, or the origin
+        if some readings do. Its result has the columns ``marker`` and ``scale`` too. A future value
+        is the one that the subject would have if no event intervened.
 
         Parameters
         ----------
@@ -216,7 +215,7 @@ class Predictions(Fitted):
         if scale not in ("modelled", "original"):
             raise ValueError(f'scale is "modelled" or "original", not {scale!r}.')
         cohort, at = history(spec, visits, subjects, covariates, landmark, scenario)
-        targets, draws = target_times(spec, at, times, horizon), self.posterior(_DRAWS)
+        targets, draws = target_times(spec, at, times, horizon, cohort), self.posterior(_DRAWS)
         errors = normal_points(spec.size + 1, len(draws.theta), _POINTS)[..., -1:]
 
         def quantity(effects: np.ndarray, block: int, subjects: np.ndarray) -> np.ndarray:

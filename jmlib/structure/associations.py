@@ -75,7 +75,8 @@ class Slope(Association):
     def __call__(self, points: Points) -> Linear:
         span = self.end - self.origin
         step = 1e-5 * np.clip(points.time - self.origin, 1e-3 * span, span)
-        times = np.fmax(points.time - step, self.origin), points.time + step
+        floor = np.where(points.time < self.origin, -np.inf, self.origin)
+        times = np.fmax(points.time - step, floor), points.time + step
         before, after = (self.marker.mean(replace(points, time=time)) for time in times)
         change = (after.matrix - before.matrix) / (times[1] - times[0])[:, None]
         return Linear(after.coefficients, change)

@@ -11,12 +11,18 @@ import numpy as np
 from jmlib.data.cohort import Cohort, Points, Times
 from jmlib.errors import DataError, suggest
 from jmlib.formula.design import Design
-from jmlib.formula.evaluate import constant
-from jmlib.formula.syntax import Node, Term, expand, parse_sides
+from jmlib.formula.evaluate import ELEMENTWISE, constant
+from jmlib.formula.syntax import Node, Term, expand, parse_sides, refuse_square, squared
 from jmlib.structure.associations import ASSOCIATIONS, Association, Effect, WeightedArea
 from jmlib.structure.baselines import Baseline, Namer
 from jmlib.structure.columns import Coefficient, Key, Linear
 from jmlib.structure.markers import MarkerModel
+
+_NOT_LINEAR = (
+    "is a product or a non-linear function of marker terms, and the log hazard must be linear in "
+    "each marker. Transform the marker in its own formula, or rescale a hazard ratio with "
+    "hazard_ratios(per=...)."
+)
 
 
 def _is_association(node: Node) -> bool:
@@ -38,8 +44,8 @@ class Cause:
     ) -> None:
         self.name, self.formula, self.tag, self.baseline = name, formula, tag, baseline
         self.markers, self.time, self.frozen = markers, time, frozen
-        self.response, side = parse_sides(formula, "Surv(time, event) ~ value(y)")
-        self.terms = [term for term in expand(side) if term]
+        self.response, self.side = parse_sides(formula, "Surv(time, event) ~ value(y)")
+        self.terms = [term for term in expand(self.side) if term]
         for term in self.terms:
             self._check(term)
         self.covariates = [f for term in self.terms for f in term if not _is_association(f)]
@@ -50,19 +56,18 @@ class Cause:
             raise DataError(f"An event formula has no {spelled}. Share effects with effects(y).")
         found = [node for factor in term for node in factor.walk() if _is_association(node)]
         if len(found) > 1 or any(node not in term for node in found):
-            raise DataError(
-                f"{spelled} is a product or a non-linear function of marker terms, and the log "
-                "hazard must be linear in each marker. Transform the marker in its own formula, "
-                "or rescale a hazard ratio with hazard_ratios(per=...)."
-            )
+            raise DataError(f"{spelled} {_NOT_LINEAR}")
+        for node in term:
+            of_marker = node.kind == "call" and not self.markers.keys().isdisjoint(node.names)
+            if of_marker and not found and node.value not in ELEMENTWISE:
+                known = suggest(node.value, ASSOCIATIONS)
+                raise DataError(f"{node.text} is not a term for a marker. {known}")
         for node in found:
             if len(node.args) != 1 or node.args[0].kind != "name":
                 raise DataError(
                     f"{node.text} takes a marker's name, which means its modelled scale, and "
                     f"options by keyword. The markers are {', '.join(self.markers)}."
                 )
-            if (name := node.args[0].value) not in self.markers:
-                raise DataError(f"In {node.text}: no such marker. {suggest(name, self.markers)}")
             allowed = ASSOCIATIONS[node.value][1]
             for option, given in node.keywords:
                 if option != allowed:
@@ -74,6 +79,13 @@ class Cause:
 
     def learn(self, exits: Points, events: np.ndarray, origin: float, strata: list[str]) -> None:
         """Freeze knots and levels, given each subject's exit and this cause's event times."""
+        for node in squared(self.side, _is_association):
+            if _is_association(node):
+                raise DataError(f"{node.text}:{node.text} {_NOT_LINEAR}")
+            refuse_square(node)
+        for node in (f for term in self.terms for f in term if _is_association(f)):
+            if (name := node.args[0].value) not in self.markers:
+                raise DataError(f"In {node.text}: no such marker. {suggest(name, self.markers)}")
         end = float(exits.time.max())
         edges = [origin, *map(float, self.baseline.knots_for(events, origin, end)), end]
         if not np.all(np.diff(edges) > 0):

@@ -9,10 +9,21 @@ from jmlib.data.cohort import Cohort, Points, Times
 from jmlib.errors import DataError
 from jmlib.formula.design import Design
 from jmlib.formula.evaluate import Evaluator
-from jmlib.formula.syntax import Node, Term, column, expand, parse, parse_sides
+from jmlib.formula.syntax import (
+    Node,
+    Term,
+    column,
+    expand,
+    parse,
+    parse_sides,
+    refuse_square,
+    squared,
+)
 from jmlib.structure.columns import Coefficient, Key, Linear, coefficient_of
+from jmlib.structure.ranges import spread
 
 VARIANCE_EFFECT = "log_variance"
+SWAPPED = "The formulas seem to be swapped: the markers' come first, and the event's second."
 
 
 @dataclass(frozen=True)
@@ -48,8 +59,6 @@ def _split(side: Node, id: str) -> tuple[list[Term], list[Term]]:
         raise DataError(
             f"Put all random effects in one (... | {id}), added to the rest. They are correlated."
         )
-    if bars and bars[0][0].args[1] != column(id):
-        raise DataError(f"In {bars[0][0].text}: random effects are by subject, as (... | {id}).")
     return [term for term in terms if term not in bars], expand(bars[0][0].args[0]) if bars else []
 
 
@@ -59,6 +68,9 @@ class MarkerModel:
     def __init__(self, marker: Marker, id: str, frozen: dict[str, Any]) -> None:
         self.source, self.frozen = marker, frozen
         self.response, side = parse_sides(marker.formula, f"y ~ time + (time | {id})")
+        if self.response.calls("Surv"):
+            raise DataError(SWAPPED)
+        self.sides = [side]
         if len(self.response.names) != 1 and not (self.response.names and marker.name):
             raise DataError(
                 f"The response {self.response.text} must use one column. If it uses several, "
@@ -72,7 +84,10 @@ class MarkerModel:
         self.spread: Design | None = None
         self.has_own_variance = False
         if marker.variance is not None:
-            terms, random = _split(parse(marker.variance), id)
+            if "~" in marker.variance:
+                raise DataError(f'A variance has no response and no ~, as in "(1 | {id})".')
+            self.sides.append(parse(marker.variance))
+            terms, random = _split(self.sides[1], id)
             if random not in ([], [()]) or () not in terms:
                 raise DataError(f"A variance keeps its intercept, and may only add (1 | {id}).")
             self.spread, self.has_own_variance = Design(terms, frozen), bool(random)
@@ -92,6 +107,15 @@ class MarkerModel:
 
     def learn(self, cohort: Cohort, anchor: float | None) -> None:
         """Freeze knots and levels, and move the random intercept to the time `anchor`."""
+        # Only now is the id known to be a column, and so fit to be recommended.
+        for side in self.sides:
+            for bar in (f for term in expand(side) for f in term if f.applies("|")):
+                if bar.args[1] != column(id := cohort.id):
+                    raise DataError(
+                        f"In {bar.text}: random effects are by subject, as (... | {id})."
+                    )
+            for factor in squared(side):
+                refuse_square(factor)
         points, y = self.readings(cohort)
         if not len(y):
             raise DataError(f"The marker {self.response.text} has no readings in visits.")
@@ -107,9 +131,7 @@ class MarkerModel:
             there = self.random(cohort.everyone(anchor))
             offsets[1:] = np.where(np.ptp(there, axis=0) == 0, there[0], 0)[1:]
         self.frozen["anchor"] = offsets.tolist()
-        # Their mean and SD, and a round number of SDs that no reading comes near.
-        reach = np.ceil(np.abs(y - y.mean()).max() / y.std()) + 1
-        self.frozen["readings"] = [float(y.mean()), float(y.std()), float(max(reach, 5))]
+        self.frozen["readings"] = spread(y, 5)
 
     @property
     def shear(self) -> np.ndarray:

@@ -17,7 +17,8 @@ from jmlib.formula.syntax import Node
 from jmlib.structure.baselines import BASELINES, Baseline
 from jmlib.structure.causes import Cause
 from jmlib.structure.columns import Key
-from jmlib.structure.markers import Marker, MarkerModel
+from jmlib.structure.markers import SWAPPED, Marker, MarkerModel
+from jmlib.structure.ranges import check_ranges, learn_ranges, measures
 
 MOST_EFFECTS = 24
 MOST_PARAMETERS = 1500
@@ -57,6 +58,8 @@ class Specification:
         self.id, self.time, self.strata, self.integration = id, time, strata, integration
         self.given_origin = None if origin is None else float(origin)
         self.frozen = {} if frozen is None else frozen
+        if isinstance(marker, Mapping) and not isinstance(event, Mapping):
+            raise DataError(f"Several markers go in a list, and causes in a dict. {SWAPPED}")
         given = [marker] if isinstance(marker, str | Marker) else list(marker)
         self.markers = [
             MarkerModel(m if isinstance(m, Marker) else Marker(m), id, self._part(f"marker {k}"))
@@ -107,6 +110,19 @@ class Specification:
     def _factors(self) -> list[Node]:
         in_markers = [f for m in self.markers for design in m.designs for f in design.factors]
         return in_markers + [factor for cause in self.causes for factor in cause.covariates]
+
+    @property
+    def _measures(self) -> list[Node]:
+        return list(dict.fromkeys(measures(self._factors, self.time)))
+
+    def check_covariates(
+        self, cohort: Cohort, only: Collection[str] | None = None, *, between: bool = False
+    ) -> None:
+        """Hold new subjects' covariates, or `only` some that were set, against those fitted.
+
+        With `between`, a covariate with two codes may take a value between them.
+        """
+        check_ranges(self._measures, cohort, self.frozen.get("covariates", {}), only, between)
 
     @property
     def predictors(self) -> list[str]:
@@ -194,6 +210,12 @@ class Specification:
                 require_events(follow_up, k, stratum == code, f"{what} in the stratum {level!r}")
             events = follow_up.exit[follow_up.cause == k]
             cause.learn(cohort.everyone(follow_up.exit), events, origin, levels)
+        parts = [part for part in self.frozen.values() if isinstance(part, dict)]
+        numbers = [n for n in self._measures if not any(f"levels: {n.label}" in p for p in parts)]
+        self.frozen["covariates"] = learn_ranges(numbers, cohort)
+        # Rounded up to a power of 2, so that it is nobody's own time.
+        lead = origin - cohort.visits.time.min()
+        self.frozen["lead"] = float(2 ** np.ceil(np.log2(lead))) if lead > 0 else 0.0
         if len(self.keys) > MOST_PARAMETERS:
             raise DataError(f"The model has {len(self.keys)} parameters, over {MOST_PARAMETERS}.")
         for key in (key for key in self.keys if self.keys.count(key) > 1):

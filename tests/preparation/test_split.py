@@ -70,6 +70,12 @@ def test_a_later_row_never_gives_a_baseline_value():
     assert subjects.set_index("id").loc["a", ["age", "smokes"]].isna().all()
 
 
+def test_a_column_that_never_changes_is_taken_from_a_late_first_visit():
+    long = LONG[LONG["y"] != 10].assign(sex=lambda d: np.where(d["id"] == "a", "f", "m"))
+    subjects = split(long, baseline="sex", remove="missing_outcome").subjects
+    assert subjects["sex"].tolist() == ["f", "m", "m", "m", "m"]
+
+
 def test_delayed_entry_competing_causes_and_a_marker_at_baseline():
     long = LONG[:8].assign(entry=2.5, end=["stroke"] * 4 + ["death"] * 2 + ["none"] * 2)
     causes = [f"Surv(entry, exit, end == '{cause}')" for cause in ("stroke", "death")]
