@@ -188,7 +188,7 @@ class Cohort:
             if column.is_text:
                 ranks = np.argsort(np.argsort(np.array(column.labels)))
                 return np.append(ranks, -1.0)[column.codes]
-            return np.nan_to_num(column.numbers)
+            return np.nan_to_num(np.append(column.parsed, 0)[column.codes])
 
         keys = [key(column) for column in self.constant.values()]
         tables = [(self.visits, self.readings), (self.changes, self.varying)]

@@ -10,6 +10,7 @@ from jmlib.data.cohort import Cohort
 from jmlib.errors import first_few, suggest
 from jmlib.formula.evaluate import Evaluator, Factor, moments
 from jmlib.formula.syntax import Node
+from jmlib.results.landmark import checked_times
 from jmlib.results.summaries import as_index, tails
 from jmlib.structure.causes import Cause
 from jmlib.structure.specification import Specification
@@ -162,6 +163,8 @@ def hazard_ratios(
 ) -> pd.DataFrame:
     """Tabulate the hazard ratios of every cause."""
     _check_at(spec, at)
+    if spec.time in at:
+        checked_times(spec, at[spec.time])
     table = {}
     for cause in spec.causes:
         values = _values_at(spec, cause, at)

@@ -113,7 +113,7 @@ def test_after_and_since_by_hand():
         (f"I({'9' * 400} * x)", "too large"),
         ("I(x * 10 ** 10 ** 10)", "infinite or undefined"),
         ("lg(x)", "Did you mean 'log'"),
-        ("poly(x, 2)", r"poly\(\) cannot be used"),
+        ("poly(x, 2)", r"Write ns\(x, 3\)"),
         ("log(x, 2)", "too many positional"),
         ("log()", "missing a required argument"),
         ("log(a)", "holds text"),
