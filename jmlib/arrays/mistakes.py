@@ -34,9 +34,10 @@ def _is_interval(cohort: Cohort, follow_up: FollowUp) -> bool:
     subject, time = cohort.visits
     within = (time > rounded_up(left)[subject]) & (rounded_up(time) < right[subject])
     gaps, width = np.diff(time)[(np.diff(subject) == 0) & (np.diff(time) > 0)], right - left
-    if min(len(gaps), event.sum()) < ENOUGH or within.mean() > 0.02 or np.ptp(left) == 0:
+    before = rounded_up(time) < left[subject]
+    if min(int(before.sum()), len(gaps), int(event.sum())) < ENOUGH or np.ptp(left) == 0:
         return False
-    if np.quantile(width[event], 0.9) > 1.5 * np.quantile(gaps, 0.9):
+    if within.mean() > 0.02 or np.quantile(width[event], 0.9) > 1.5 * np.quantile(gaps, 0.9):
         return False
     # After a true entry, an event cuts the time at risk short. An open end may be coded as 999.
     return bool(
