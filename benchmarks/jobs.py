@@ -20,7 +20,7 @@ import pandas as pd
 
 import jmlib as jm
 from benchmarks import cases, kernel
-from jmlib.results.summaries import diagnose
+from jmlib.posterior.summaries import diagnose
 
 ROWS: list[dict[str, Any]] = []
 PEERS = str(Path(__file__).with_name("peers.R"))

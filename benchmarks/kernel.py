@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 import jmlib as jm
-from jmlib.arrays.assembly import Assembly
-from jmlib.arrays.coordinates import pack_coordinates
-from jmlib.engine.compiled import compiled
-from jmlib.engine.lanes import exp
-from jmlib.engine.memory import LaneFloats, Pinned, aligned, load
-from jmlib.sampling import tuned_posterior
+from jmlib.inference.evaluator import Assembly
+from jmlib.inference.sampler import tuned_posterior
+from jmlib.kernel.compiled import compiled
+from jmlib.kernel.lanes import exp
+from jmlib.kernel.memory import LaneFloats, Pinned, aligned, load
+from jmlib.model.priors.coordinates import pack_coordinates
 
 
 class _Exponentials(NamedTuple):

@@ -3,12 +3,12 @@ from .comparison import compare
 from .errors import ConvergenceWarning, DataError, DataWarning
 from .fit import JointFit, load
 from .formula.splines import ns
-from .model import JointModel
+from .joint_model import JointModel
+from .model.baselines import Piecewise, Spline, Weibull
+from .model.markers import Marker
 from .preparation.split import split
 from .preparation.treatment import treatment_times
 from .simulation.simulator import Simulator
-from .structure.baselines import Piecewise, Spline, Weibull
-from .structure.markers import Marker
 
 __all__ = [
     "ConvergenceWarning",

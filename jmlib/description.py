@@ -5,12 +5,12 @@ from html import escape
 import numpy as np
 import pandas as pd
 
-from jmlib.arrays.cautions import last_readings
-from jmlib.arrays.coordinates import is_centred
 from jmlib.data.cohort import Cohort
 from jmlib.data.followup import FollowUp
-from jmlib.structure.priors import Coordinate
-from jmlib.structure.specification import Specification
+from jmlib.model.priors.coordinates import is_centred
+from jmlib.model.priors.distributions import Coordinate
+from jmlib.model.specification import Specification
+from jmlib.model.validation.cautions import last_readings
 
 type Sections = dict[str, list[tuple[str, str]]]
 

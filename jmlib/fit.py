@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from jmlib import description
-from jmlib.arrays.coordinates import as_draws
-from jmlib.results import summaries
-from jmlib.results.criteria import Criteria
-from jmlib.results.curves import Curves
-from jmlib.results.generate import replicate
-from jmlib.results.hazard_ratios import hazard_ratios
-from jmlib.results.population import Population
-from jmlib.results.predictions import Predictions
-from jmlib.results.tabulate import as_tables
+from jmlib.generation.process import replicate
+from jmlib.generation.tabulate import as_tables
+from jmlib.model.priors.coordinates import as_draws
+from jmlib.posterior import summaries
+from jmlib.posterior.criteria import Criteria
+from jmlib.posterior.curves import Curves
+from jmlib.posterior.hazard_ratios import hazard_ratios
+from jmlib.posterior.population import Population
+from jmlib.posterior.predictions import Predictions
 from jmlib.seeds import Seed
 
 
@@ -116,7 +116,7 @@ class JointFit(Criteria, Predictions, Population, Curves, description.Described)
             what predictions need: the levels of factors, and knots and time limits, which may be
             values from the data, such as the longest follow-up.
         """
-        from jmlib import storage
+        from jmlib.storage import fits as storage
 
         storage.write(self, path, data)
 
@@ -166,6 +166,6 @@ def load(path: str | PathLike[str]) -> JointFit:
     >>> loaded.summary().equals(fit.summary())
     True
     """
-    from jmlib import storage
+    from jmlib.storage import fits as storage
 
     return storage.read(path, JointFit)

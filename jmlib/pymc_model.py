@@ -9,11 +9,11 @@ import pytensor.tensor as pt
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import generate_fallback_impl, numba_funcify
 
-from jmlib.arrays.coordinates import report
-from jmlib.engine.posterior import Posterior
-from jmlib.engine.subjects import Draws
-from jmlib.results.summaries import variables
-from jmlib.structure.specification import Specification
+from jmlib.kernel.density import Posterior
+from jmlib.kernel.jobs import Draws
+from jmlib.model.priors.coordinates import report
+from jmlib.model.specification import Specification
+from jmlib.posterior.summaries import variables
 
 
 class _LogPosterior(Op):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from jmlib import files
+from jmlib.storage import files
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jmlib as jm
-from jmlib.results.summaries import variables
+from jmlib.posterior.summaries import variables
 
 
 def unsampled(model):

@@ -7,7 +7,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 from jmlib.accuracy.window import WeightBy, read_window
 from jmlib.errors import DataError, warn
-from jmlib.results.summaries import tails
+from jmlib.posterior.summaries import tails
 
 
 def roc(

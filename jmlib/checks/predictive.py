@@ -3,18 +3,18 @@
 import numpy as np
 import pandas as pd
 
-from jmlib.arrays.coordinates import as_draws
 from jmlib.checks.statistics import Readings, Study, statistics
 from jmlib.data.edits import with_values
-from jmlib.engine.subjects import Draws
 from jmlib.errors import DataError, first_few, warn
 from jmlib.fit import JointFit
-from jmlib.model import JointModel
-from jmlib.results.fitted import Observed
-from jmlib.results.generate import ProbitTreatment, Process, plan_like
-from jmlib.results.summaries import tails
+from jmlib.generation.process import ProbitTreatment, Process, plan_like
+from jmlib.joint_model import JointModel
+from jmlib.kernel.jobs import Draws
+from jmlib.model.priors.coordinates import as_draws
+from jmlib.model.specification import Specification
+from jmlib.posterior.fitted import Observed
+from jmlib.posterior.summaries import tails
 from jmlib.seeds import Seed, as_integer
-from jmlib.structure.specification import Specification
 
 
 def posterior_predictive(

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from jmlib.engine.subjects import Draws
 from jmlib.fit import JointFit
-from jmlib.results.marginal import redraw_effects
-from jmlib.results.summaries import tails
+from jmlib.inference.integrator import redraw_effects
+from jmlib.kernel.jobs import Draws
+from jmlib.posterior.summaries import tails
 from jmlib.seeds import Seed
 
 _REPEATS = 8

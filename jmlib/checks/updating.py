@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from jmlib.arrays.coordinates import pack_coordinates
-from jmlib.arrays.prior_draws import sample_prior
 from jmlib.fit import JointFit
-from jmlib.results.summaries import tails
+from jmlib.model.priors.coordinates import pack_coordinates
+from jmlib.model.priors.sampling import sample_prior
+from jmlib.posterior.summaries import tails
 from jmlib.seeds import Seed
 
 _PRIOR_DRAWS = 10_000

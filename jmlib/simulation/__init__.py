@@ -1,6 +1,6 @@
 """Simulated studies from any model that jmlib can state."""
 
-from jmlib.results.generate import ProbitTreatment
+from jmlib.generation.process import ProbitTreatment
 from jmlib.simulation.keizer import framingham_like, keizer_design
 from jmlib.simulation.performance import Study, stored_path
 from jmlib.simulation.sapit import sapit_like

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from jmlib.results.generate import ProbitTreatment
+from jmlib.generation.process import ProbitTreatment
+from jmlib.model.columns import Key
+from jmlib.model.markers import Marker
 from jmlib.simulation.simulator import Simulator
-from jmlib.structure.columns import Key
-from jmlib.structure.markers import Marker
 
 _TERMS = ("Intercept", "year", "after(start)", "since(start)")
 _EFFECTS = (*_TERMS, "log_variance")

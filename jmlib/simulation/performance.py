@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from jmlib.errors import first_few, suggest
-from jmlib.results.summaries import as_index
+from jmlib.model.columns import Key
+from jmlib.posterior.summaries import as_index
 from jmlib.simulation import records
 from jmlib.simulation.records import COLUMNS, NUMBERS
-from jmlib.structure.columns import Key
 
 Rule = Callable[[pd.DataFrame], Any]
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import pandas as pd
 
-from jmlib import files
 from jmlib.errors import DataError
+from jmlib.storage import files
 
 NUMBERS = ["estimate", "sd", "lower", "upper"]
 COLUMNS = {"analysis": "str", "replicate": "int64", "part": "str", "term": "str"}

@@ -11,18 +11,18 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 
-from jmlib.arrays.coordinates import as_draws, checked_values
 from jmlib.data.followup import FollowUp, check_changes
 from jmlib.errors import suggest
 from jmlib.formula.invert import invert
-from jmlib.model import JointModel
-from jmlib.results.generate import Plan, ProbitTreatment, Process
-from jmlib.results.summaries import as_index
-from jmlib.results.tabulate import as_tables, outcome_columns
+from jmlib.generation.process import Plan, ProbitTreatment, Process
+from jmlib.generation.tabulate import as_tables, outcome_columns
+from jmlib.joint_model import JointModel
+from jmlib.model.baselines import Piecewise, Spline
+from jmlib.model.columns import Key
+from jmlib.model.priors.coordinates import as_draws, checked_values
+from jmlib.model.specification import Baselines, Markers, Specification
+from jmlib.posterior.summaries import as_index
 from jmlib.seeds import Seed
-from jmlib.structure.baselines import Piecewise, Spline
-from jmlib.structure.columns import Key
-from jmlib.structure.specification import Baselines, Markers, Specification
 
 type Drawn[T] = T | Callable[[np.random.Generator, int], Any]
 

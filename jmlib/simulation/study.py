@@ -13,9 +13,9 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from jmlib.classical.result import CoxFit
-from jmlib.engine.compiled import shows_progress
 from jmlib.errors import DataError
 from jmlib.fit import JointFit
+from jmlib.kernel.compiled import shows_progress
 from jmlib.seeds import Seed, as_integer
 from jmlib.simulation import records
 from jmlib.simulation.performance import Study, as_key

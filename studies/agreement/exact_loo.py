@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.special import logsumexp
 
 import jmlib as jm
-from jmlib.results.marginal import marginal_log_likelihood
+from jmlib.inference.integrator import marginal_log_likelihood
 from studies.agreement import peers
 
 MODEL = "PBC, Weibull"  # it has no knots, so a parameter means the same in every refit

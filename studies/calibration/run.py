@@ -15,9 +15,9 @@ import pandas as pd
 from bambi import Prior
 
 import jmlib as jm
-from jmlib.arrays.assembly import Assembly
-from jmlib.arrays.coordinates import as_draws
-from jmlib.results.marginal import marginal_log_likelihood
+from jmlib.inference.evaluator import Assembly
+from jmlib.inference.integrator import marginal_log_likelihood
+from jmlib.model.priors.coordinates import as_draws
 from studies.calibration.designs import DESIGNS, END, ETA, Design, draw_truth
 
 RANKED = 99

@@ -1,1 +1,0 @@
-"""A model and a cohort become the arrays that the engine reads."""

@@ -1,1 +1,0 @@
-"""The likelihood, its gradient and the sampler. Everything here sees arrays and no tables."""

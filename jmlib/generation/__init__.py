@@ -1,0 +1,1 @@
+"""Simulated readings and events, at given parameters."""

@@ -1,0 +1,199 @@
+"""Simulated readings and outcomes for subjects whose covariates, visits and censoring are given."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from jmlib.data.cohort import Cohort
+from jmlib.data.edits import with_values, with_visits
+from jmlib.data.followup import FollowUp
+from jmlib.inference.evaluator import Assembly
+from jmlib.kernel.jobs import Draws
+from jmlib.model.quadrature import count_within
+from jmlib.model.specification import Specification
+
+_CELLS = 6
+_TRIES, _MOST_FAILURES = 64, 30
+
+
+@dataclass(frozen=True)
+class ProbitTreatment:
+    """Treatment that starts at a visit with the probability Φ(intercept + slope × reading).
+
+    It acts on times after that visit, and never stops. This is Keizer et al.'s equation 1.
+
+    Parameters
+    ----------
+    marker : str
+        The marker whose reading, on its modelled scale, prompts treatment.
+    intercept, slope : float
+        The probit model.
+    column : str
+        The column of ``subjects`` that receives the time, as in ``after(start)``.
+
+    Examples
+    --------
+    >>> ProbitTreatment("sbp", intercept=-3, slope=0.05).column
+    'start'
+    """
+
+    marker: str
+    intercept: float
+    slope: float
+    column: str = "start"
+
+
+class Plan(NamedTuple):
+    """A cohort with its planned visits, and the times of entry and of censoring."""
+
+    cohort: Cohort
+    entry: np.ndarray
+    end: np.ndarray
+
+
+class Generated(NamedTuple):
+    """A simulated study.
+
+    `readings` holds each marker on its modelled scale at ``cohort.visits``, with NaN where it is
+    not measured; the cohort's own marker and outcome columns are not simulated ones. `effects`
+    are as the engine takes them.
+    """
+
+    cohort: Cohort
+    readings: dict[str, np.ndarray]
+    follow_up: FollowUp
+    effects: np.ndarray
+
+
+class Process:
+    """A plan's subjects with their random effects and readings drawn, as if no event happened."""
+
+    def __init__(
+        self,
+        spec: Specification,
+        draw: Draws,
+        plan: Plan,
+        generator: np.random.Generator,
+        treatment: ProbitTreatment | None = None,
+    ) -> None:
+        self.spec, self.draw, self.generator = spec, draw, generator
+        self.cohort, self.entry, self.end = plan
+        self.assembly = self._assemble()
+        self.effects = self._survivors_effects()
+        noise = generator.standard_normal((len(spec.markers), len(self.cohort.visits.time)))
+        self.readings = self._readings(noise)
+        if treatment is not None:
+            # Readings up to the one that prompts treatment are the same with and without it.
+            chance = ndtr(treatment.intercept + treatment.slope * self.readings[treatment.marker])
+            prompts, (subject, time) = generator.random(len(chance)) < chance, self.cohort.visits
+            start = self.cohort.constant[treatment.column].numbers.copy()
+            np.fmin.at(start, subject[prompts], time[prompts])
+            self.cohort = with_values(self.cohort, treatment.column, start)
+            self.assembly, self.readings = self._assemble(), self._readings(noise)
+
+    def _assemble(self) -> Assembly:
+        origin = np.full(len(self.cohort), self.spec.origin)
+        unseen = with_visits(self.cohort, np.empty(0, int))
+        return Assembly(self.spec, unseen, FollowUp.censored(origin, origin), fitted=False)
+
+    def _hazards(self, edges: np.ndarray, effects: np.ndarray, effort: float = 2) -> np.ndarray:
+        """Integrate, by interval, cause, set of effects and subject."""
+        a = self.assembly
+        lanes = a.cumulative(a.hazard(edges, effort), self.draw.theta, a.in_lanes(effects)[None])
+        return lanes[:, :, 0][..., a.slot]
+
+    def _survivors_effects(self) -> np.ndarray:
+        """Draw effects from N(0, Σ), and keep them with the chance of being event-free at entry."""
+        n, root = len(self.cohort), self.draw.root[0]
+        effects = self.generator.standard_normal((n, len(root))) @ root.T
+        waiting = self.entry > self.spec.origin
+        failures = 0
+        while waiting.any():
+            if failures == _MOST_FAILURES:
+                raise ValueError("At these parameters, hardly anyone is event-free at their entry.")
+            tried = self.generator.standard_normal((_TRIES, n, len(root))) @ root.T
+            origin = np.full(n, self.spec.origin)
+            hazard = self._hazards(np.c_[origin, np.where(waiting, self.entry, origin)], tried)
+            lives = hazard.sum(axis=(0, 1)) < self.generator.exponential(size=(_TRIES, n))
+            done = np.flatnonzero(waiting & lives.any(axis=0))
+            effects[done], waiting[done] = tried[lives.argmax(axis=0)[done], done], False
+            failures = 0 if len(done) else failures + 1
+        return effects
+
+    def _readings(self, noise: np.ndarray) -> dict[str, np.ndarray]:
+        readings = {}
+        for marker, errors in zip(self.spec.markers, noise, strict=True):
+            rows = marker.measured(self.cohort)
+            points = self.cohort.at_visits(rows)
+            given = self.spec.keys, self.draw.theta[0], self.effects[points.subject]
+            sd = np.exp(marker.log_variance(points).evaluate(*given) / 2)
+            readings[marker.name] = np.full(len(errors), np.nan)
+            readings[marker.name][rows] = marker.mean(points).evaluate(*given) + sd * errors[rows]
+        return readings
+
+    def cumulative_hazard(self) -> np.ndarray:
+        """Return each subject's hazard of all causes, integrated from entry to censoring."""
+        return self._hazards(np.c_[self.entry, self.end], self.effects[None]).sum(axis=(0, 1, 2))
+
+    def study(self, rounds: int = 6) -> Generated:
+        """Draw each event where the cumulative hazard reaches an exponential variate.
+
+        Each of the `rounds` narrows the search to a sixth. Within the last, the hazard is constant.
+        """
+        n = len(self.cohort)
+        left, everyone = self.generator.exponential(size=n), np.arange(n)
+        low, high, event = self.entry, self.end, np.zeros(n, bool)
+        for turn in range(rounds):
+            edges = np.linspace(low, high, _CELLS + 1, axis=1)
+            hazards = self._hazards(edges, self.effects[None], 1.5 if turn else 2)[:, :, 0]
+            reached = np.cumsum(hazards.sum(axis=1), axis=0)
+            event = event if turn else reached[-1] > left
+            cell = (reached <= left).sum(axis=0).clip(max=_CELLS - 1)
+            left = left - np.where(cell, reached[cell - 1, everyone], 0)
+            high = edges[everyone, cell + 1]
+            low = np.where(event, edges[everyone, cell], high)
+        shares = np.cumsum(hazards[cell, :, everyone], axis=1) + 1e-300
+        time = low + (high - low) * (np.fmin(left, shares[:, -1]) / shares[:, -1]).clip(1e-3)
+        cause = (shares < self.generator.random((n, 1)) * shares[:, -1:]).sum(axis=1)
+        outcome = FollowUp(self.entry, np.where(event, time, self.end), np.where(event, cause, -1))
+        kept = np.flatnonzero(self.cohort.visits.time <= outcome.exit[self.cohort.visits.subject])
+        readings = {name: values[kept] for name, values in self.readings.items()}
+        return Generated(with_visits(self.cohort, kept), readings, outcome, self.effects)
+
+
+def plan_like(cohort: Cohort, follow_up: FollowUp, generator: np.random.Generator) -> Plan:
+    """Complete an observed study with the follow-up that each event prevented.
+
+    A subject with an event borrows the censoring time and later visits of someone who was
+    censored later in their own follow-up, drawn by the Kaplan-Meier estimate of censoring.
+    """
+    n, (subject, time) = len(cohort), cohort.visits
+    length = follow_up.exit - follow_up.entry
+    order = np.lexsort((follow_up.cause < 0, length))
+    uncensored = np.cumprod(1 - (follow_up.cause[order] < 0) / np.arange(n, 0, -1))
+    level = uncensored[np.argsort(order)] * generator.random(n)
+    donor = order[np.searchsorted(-uncensored, -level).clip(max=n - 1)]
+    donor = np.where(follow_up.cause < 0, np.arange(n), donor)
+    shift, first = follow_up.entry - follow_up.entry[donor], np.searchsorted(subject, range(n + 1))
+    counts = np.diff(first)[donor] * (follow_up.cause >= 0)
+    borrower = np.repeat(np.arange(n), counts)
+    lent = first[donor[borrower]] + count_within(counts)
+    later = time[lent] + shift[borrower] > follow_up.exit[borrower]
+    rows, owner = np.r_[np.arange(len(time)), lent[later]], np.r_[subject, borrower[later]]
+    by_owner = np.argsort(owner, kind="stable")
+    planned = with_visits(cohort, rows[by_owner], owner[by_owner])
+    planned.visits.time[:] += np.r_[np.zeros(len(time)), shift[borrower[later]]][by_owner]
+    return Plan(planned, follow_up.entry, np.fmax(follow_up.exit[donor] + shift, follow_up.exit))
+
+
+def replicate(
+    spec: Specification,
+    cohort: Cohort,
+    follow_up: FollowUp,
+    draw: Draws,
+    generator: np.random.Generator,
+) -> Generated:
+    """Simulate an observed study again, with new random effects, readings and events."""
+    return Process(spec, draw, plan_like(cohort, follow_up, generator), generator).study()

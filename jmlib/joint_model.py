@@ -1,0 +1,253 @@
+"""The joint model: a specification, its data and its priors."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from jmlib import description
+from jmlib.fit import JointFit
+from jmlib.inference.evaluator import Assembly
+from jmlib.inference.integrator import marginal_log_likelihood
+from jmlib.inference.sampler import draw_posterior, tuned_posterior
+from jmlib.kernel.compiled import shows_progress
+from jmlib.model.columns import Key
+from jmlib.model.priors.coordinates import as_draws, checked_values, pack_coordinates, with_priors
+from jmlib.model.priors.defaults import default_coordinates
+from jmlib.model.priors.sampling import sample_prior
+from jmlib.model.specification import Baselines, Markers, Specification
+from jmlib.model.validation.cautions import warn_of_hazards
+from jmlib.model.validation.identify import require_identified
+from jmlib.model.validation.mistakes import refuse_mistakes
+from jmlib.posterior.fitted import Observed
+from jmlib.posterior.summaries import as_index, warn_unless_converged
+from jmlib.seeds import Seed
+
+if TYPE_CHECKING:
+    import pymc
+
+
+class JointModel(description.Described):
+    """A Bayesian joint model of repeated measurements and the time to an event.
+
+    Parameters
+    ----------
+    marker : str, Marker, or a list of these
+        A mixed model for each marker, such as ``"log(bili) ~ year + (year | id)"``. Random
+        effects are correlated, across markers too. A missing value drops that reading only.
+    event : str, or dict of str
+        The hazard's formula, such as ``"Surv(followup, died) ~ drug + value(bili)"``, or one for
+        each competing cause. ``Surv(entry, time, event)`` means delayed entry.
+    visits : pandas.DataFrame
+        A row for each measurement occasion.
+    subjects : pandas.DataFrame
+        A row for each person, with their outcome. The tables are joined by `id`.
+    id : str
+        The column that names the subject, in every table.
+    time : str
+        The column of `visits` that holds the time. In a formula it means running time.
+    covariates : pandas.DataFrame, optional
+        Covariates that change: `id`, `time` and values, each holding until the subject's next row.
+    baseline : {"spline", "weibull", "piecewise"}, Spline, Piecewise, or a dict by cause
+        The form of the baseline hazard.
+    strata : str, optional
+        A column, each level of which has its own baseline hazard.
+    origin : float, optional
+        Where hazards and areas start. By default 0, or the earliest entry if entry is delayed.
+    priors : dict, optional
+        A ``bambi.Prior`` for any (part, term) of `priors`, on the scale that is reported.
+        Correlations take one ``Prior("LKJ", eta=...)``, under ``("random effects", "cor")``.
+    integration : {"exact", "visits"}
+        With ``"visits"``, marker terms keep their last-visit values inside the fitted cumulative
+        hazard, which is Keizer et al.'s approximation.
+
+    Raises
+    ------
+    DataError
+        If the tables cannot be analysed as they are, or a coefficient cannot be identified.
+
+    Examples
+    --------
+    >>> import jmlib as jm
+    >>> visits, subjects = jm.datasets.load_pbc()
+    >>> model = jm.JointModel(
+    ...     "log(bili) ~ year + (year | id)",
+    ...     "Surv(followup, died) ~ drug + value(bili)",
+    ...     visits=visits, subjects=subjects, id="id", time="year",
+    ... )
+    >>> fit = model.fit(seed=1)
+    >>> print(round(fit.summary().loc[("bili", "year"), "mean"], 1))
+    0.2
+    """
+
+    def __init__(
+        self,
+        marker: Markers,
+        event: str | Mapping[str, str],
+        *,
+        visits: pd.DataFrame,
+        subjects: pd.DataFrame,
+        id: str,
+        time: str,
+        covariates: pd.DataFrame | None = None,
+        baseline: Baselines = "spline",
+        strata: str | None = None,
+        origin: float | None = None,
+        priors: Mapping[Key, Any] | None = None,
+        integration: str = "exact",
+    ) -> None:
+        spec = Specification(
+            marker,
+            event,
+            id=id,
+            time=time,
+            baseline=baseline,
+            strata=strata,
+            origin=origin,
+            integration=integration,
+        )
+        self._prepare(spec, visits, subjects, covariates, priors)
+
+    @classmethod
+    def from_specification(cls, spec: Specification, *given: Any) -> "JointModel":
+        """Build a model whose formulas may have knots already, from its three tables and priors."""
+        model = cls.__new__(cls)
+        model._prepare(spec, *given)
+        return model
+
+    def _prepare(
+        self,
+        spec: Specification,
+        visits: pd.DataFrame,
+        subjects: pd.DataFrame,
+        covariates: pd.DataFrame | None,
+        priors: Mapping[Key, Any] | None,
+    ) -> None:
+        cohort = spec.read(visits, subjects, covariates, spec.outcome.names)
+        follow_up, priors = spec.follow_up(cohort), priors or {}
+        refuse_mistakes(spec, cohort, follow_up)
+        spec.learn(cohort, follow_up, priors)
+        require_identified(spec, cohort, follow_up)
+        warn_of_hazards(spec, cohort, follow_up)
+        self.spec, self.observed = spec, Observed(cohort, follow_up)
+        self.coordinates = with_priors(default_coordinates(spec, cohort, follow_up), priors)
+        self._packed = pack_coordinates(self.coordinates, spec)
+
+    @property
+    def parameters(self) -> pd.MultiIndex:
+        """The (part, term) of every parameter, which is the index of ``summary()``."""
+        return as_index(self.spec.keys)
+
+    @property
+    def priors(self) -> pd.Series:
+        """Every prior in words, by part and term."""
+        return description.describe_priors(self.spec, self.coordinates)
+
+    def _sections(self) -> description.Sections:
+        return {
+            "Joint model": description.describe_model(self.spec),
+            "Data": description.describe_data(self.spec, *self.observed),
+            "Priors": list(zip(self.priors.index.map(": ".join), self.priors, strict=True)),
+        }
+
+    def fit(
+        self,
+        draws: int = 1500,
+        tune: int = 200,
+        chains: int = 4,
+        cores: int | None = None,
+        target_accept: float = 0.8,
+        seed: Seed = None,
+        progressbar: bool | None = None,
+    ) -> JointFit:
+        """Sample the posterior with NUTS.
+
+        If the chains mix badly or diverge, they are run again in a slower, more careful way.
+
+        Parameters
+        ----------
+        draws, tune : int
+            Draws to keep from each chain, and draws before those to tune the sampler.
+        chains : int
+            Number of chains.
+        cores : int, optional
+            Chains to run at once. By default, as many as there are cores.
+        target_accept : float
+            Raise it, to 0.95 say, for smaller steps if draws diverge.
+        seed : int or numpy.random.Generator, optional
+            The same seed gives the same draws on the same machine, whatever `cores` is.
+        progressbar : bool, optional
+            By default progress is shown in terminals and notebooks.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If an R-hat is above 1.01, an effective sample size is below 400, or a draw diverged.
+        """
+        import joblib
+
+        cores = joblib.cpu_count() if cores is None else cores
+        if min(chains, cores) < 1 or min(draws, tune) < 10 or not 0 < target_accept < 1:
+            raise ValueError(
+                "chains and cores must be at least 1, draws and tune at least 10, and "
+                "target_accept between 0 and 1."
+            )
+        if progressbar is None:
+            progressbar = shows_progress()
+        sampled = draw_posterior(
+            self.spec,
+            self.observed,
+            self._packed,
+            seed,
+            draws=draws,
+            tune=tune,
+            chains=chains,
+            cores=min(cores, chains),
+            target_accept=target_accept,
+            progress_bar=progressbar,
+        )
+        values, statistics, diagnostics, accurate = sampled
+        fit = JointFit(self.spec, values, statistics, self.coordinates, self.observed, diagnostics)
+        warn_unless_converged(fit.summary(), fit.divergences, accurate)
+        return fit
+
+    def log_likelihood(self, parameters: Mapping[Key, float] | pd.Series) -> pd.Series:
+        """Return each subject's log-likelihood, with their random effects integrated out.
+
+        Parameters
+        ----------
+        parameters : dict or pandas.Series
+            A value for each row of ``summary()``, such as its ``mean`` column.
+
+        Returns
+        -------
+        pandas.Series
+            By id. Densities keep all constants and are of the marker on its modelled scale.
+            ``attrs["error"]`` is the numerical standard error of the sum.
+        """
+        draw = as_draws(self.spec, checked_values(self.spec, parameters)[None])
+        assembly = Assembly(self.spec, *self.observed, effort=2)
+        assembly.refine(draw)
+        values, error = marginal_log_likelihood(assembly, draw, points=8192)
+        cohort = self.observed.cohort
+        result = pd.Series(values[0, cohort.listed], cohort.index, name="log_likelihood")
+        result.attrs["error"] = float(np.sqrt(np.sum(error**2)))
+        return result
+
+    def prior_draws(self, n: int = 1000, seed: Seed = None) -> pd.DataFrame:
+        """Draw from the priors alone. The columns are the index of ``summary()``."""
+        theta = sample_prior(self.spec, self._packed, n, np.random.default_rng(seed))
+        return pd.DataFrame(theta, columns=self.parameters)
+
+    def to_pymc(self) -> "pymc.Model":
+        """Return a PyMC model with the same posterior.
+
+        Its one free variable, ``whitened``, is what `fit` samples. A potential holds the priors
+        and likelihood, and the deterministics are the variables of a fit's ``idata``.
+        """
+        from jmlib.pymc_model import as_pymc
+
+        return as_pymc(
+            self.spec, tuned_posterior(Assembly(self.spec, *self.observed), self._packed, 0)
+        )

@@ -1,0 +1,219 @@
+"""How compiled code sees arrays: as bare pointers, in records that it loads from one address.
+
+nutpie calls the density through a C pointer, on threads that never take Python's lock. So the
+kernel's inputs are named tuples laid out as plain words, and its arrays count no references.
+"""
+
+import operator
+from collections.abc import Iterator
+from functools import cache
+from typing import Annotated, Any, get_type_hints
+
+import numpy as np
+from llvmlite import ir
+from numba import extending, njit, types
+from numba.extending import (
+    lower_builtin,
+    make_attribute_wrapper,
+    models,
+    register_model,
+    type_callable,
+)
+
+from jmlib.kernel.lanes import LANES, as_lanes, lanes_type
+
+intrinsic: Any = extending.intrinsic
+inline = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+"""Compile a function that only other compiled functions call."""
+
+
+class Span(types.Type):
+    """The Numba type of an array of one or two dimensions that owns nothing and checks nothing."""
+
+    def __init__(self, element: Any) -> None:
+        self.element = element
+        super().__init__(f"Span({element})")
+
+
+FLOATS, INTS, LANE_FLOATS = Span(types.float64), Span(types.int64), Span(lanes_type)
+Floats = Annotated[np.ndarray, FLOATS]
+Ints = Annotated[np.ndarray, INTS]
+LaneFloats = Annotated[np.ndarray, LANE_FLOATS]
+"""In NumPy its last axis is the lanes, which compiled code does not index."""
+
+
+@register_model(Span)
+class _SpanModel(models.StructModel):
+    def __init__(self, manager: Any, kind: Span) -> None:
+        words = [("pointer", types.CPointer(kind.element)), ("rows", types.int64)]
+        super().__init__(manager, kind, [*words, ("width", types.int64)])
+
+
+make_attribute_wrapper(Span, "width", "width")
+type_callable(len)(lambda _: lambda span: types.int64 if isinstance(span, Span) else None)
+lower_builtin(len, Span)(lambda _, builder, __, args: builder.extract_value(args[0], 1))
+type_callable(operator.getitem)(
+    lambda _: lambda span, index: span.element if isinstance(span, Span) else None
+)
+type_callable(operator.setitem)(
+    lambda _: lambda span, index, value: types.none if isinstance(span, Span) else None
+)
+
+
+def _locate(context: Any, builder: Any, kind: Any, span: Any, index: Any) -> Any:
+    if isinstance(kind, types.BaseTuple):
+        row, column = (builder.extract_value(index, axis) for axis in range(2))
+        index = builder.add(builder.mul(row, builder.extract_value(span, 2)), column)
+    return builder.gep(builder.extract_value(span, 0), [index], inbounds=True)
+
+
+@lower_builtin(operator.getitem, Span, types.Any)
+def _get(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.load(_locate(context, builder, signature.args[1], *args), align=8)
+
+
+@lower_builtin(operator.setitem, Span, types.Any, types.Any)
+def _set(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    span, index, given = signature.args
+    if span.element == lanes_type:
+        value = as_lanes(context, builder, given, args[2])
+    else:
+        value = context.cast(builder, args[2], given, span.element)
+    builder.store(value, _locate(context, builder, index, *args[:2]), align=8)
+    return context.get_dummy_value()
+
+
+@intrinsic
+def view(_: Any, kind: Any, address: Any, rows: Any, width: Any) -> Any:
+    """See the memory at an address as a span of this kind."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        layout = context.get_value_type(signature.return_type)
+        words = [builder.inttoptr(args[1], layout.elements[0]), *args[2:]]
+        span = layout(ir.Undefined)
+        for position, word in enumerate(words):
+            span = builder.insert_value(span, word, position)
+        return span
+
+    return kind.instance_type(kind, types.int64, types.int64, types.int64), lower
+
+
+@cache
+def _record_type(record: type) -> Any:
+    kinds = [
+        types.int64 if hint is int else hint.__metadata__[0] if hasattr(hint, "__metadata__")
+        else _record_type(hint)
+        for hint in get_type_hints(record, include_extras=True).values()
+    ]  # fmt: skip
+    return types.BaseTuple.from_types(kinds, record)
+
+
+@intrinsic
+def load(_: Any, record: Any, address: Any) -> Any:
+    """Read a record of this class from the address at which it was `Pinned`."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        layout = context.get_value_type(signature.return_type)
+        return builder.load(builder.inttoptr(args[1], layout.as_pointer()))
+
+    return _record_type(record.instance_class)(record, types.int64), lower
+
+
+class Pinned:
+    """A record laid out as words, which keeps its arrays alive."""
+
+    def __init__(self, record: Any) -> None:
+        self.record = record
+        self.words = np.array(list(self._words(record)), np.int64)
+        self.address = self.words.ctypes.data
+
+    def _words(self, record: Any) -> Iterator[int]:
+        for name, kind in zip(record._fields, _record_type(record.__class__), strict=True):
+            value = getattr(record, name)
+            if isinstance(kind, Span):
+                shape = value.shape[:-1] if kind == LANE_FLOATS else value.shape
+                fits = value.dtype == (np.int64 if kind == INTS else np.float64)
+                fits &= kind != LANE_FLOATS or value.shape[-1] == LANES
+                if not (fits and value.flags.c_contiguous and len(shape) in (1, 2)):
+                    raise TypeError(f"{type(record).__name__}.{name} is not a {kind}.")
+                yield from (value.ctypes.data, *shape, 1)[:3]
+            else:
+                yield from [value] if kind == types.int64 else self._words(value)
+
+
+def aligned(*shape: int) -> np.ndarray:
+    """Return zeros with a last axis of lanes, starting at a cache line."""
+    size = int(np.prod(shape)) * LANES
+    raw = np.zeros(size + 8)
+    return raw[-raw.ctypes.data % 64 // 8 :][:size].reshape(*shape, LANES)
+
+
+_calloc = types.ExternalFunction("calloc", types.int64(types.int64, types.int64))
+_free = types.ExternalFunction("free", types.void(types.int64))
+_CHUNK = 4096
+
+
+@inline
+def new_pool() -> Ints:
+    """Start a pool of working memory: its free address, its end, and its latest chunk."""
+    return view(INTS, _calloc(3, 8), 3, 1)
+
+
+@njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+def _take(pool: Ints, size: int) -> int:
+    size = (size + 63) & -64
+    if pool[0] + size > pool[1]:
+        room = max(size, _CHUNK)
+        chunk = _calloc(room + 72, 1)
+        view(INTS, chunk, 1, 1)[0] = pool[2]
+        pool[2] = chunk
+        pool[0] = (chunk + 71) & -64
+        pool[1] = pool[0] + room
+    pool[0] += size
+    return pool[0] - size
+
+
+@inline
+def floats(pool: Ints, rows: int, width: int) -> Floats:
+    """Take zeros from a pool."""
+    return view(FLOATS, _take(pool, 8 * rows * width), rows, width)
+
+
+@inline
+def lane_floats(pool: Ints, rows: int, width: int) -> LaneFloats:
+    """Take lanes of zeros from a pool."""
+    return view(LANE_FLOATS, _take(pool, 8 * LANES * rows * width), rows, width)
+
+
+@intrinsic
+def address_of(_: Any, span: Any) -> Any:
+    """Return where a span starts."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ptrtoint(builder.extract_value(args[0], 0), ir.IntType(64))
+
+    return types.int64(span), lower
+
+
+@inline
+def release(pool: Ints) -> None:
+    """Free a pool and all that was taken from it."""
+    chunk = pool[2]
+    while chunk:
+        earlier = view(INTS, chunk, 1, 1)[0]
+        _free(chunk)
+        chunk = earlier
+    _free(address_of(pool))
+
+
+@inline
+def width_of(span: Any) -> int:
+    """Return the length of a span's rows."""
+    return span.width
+
+
+@inline
+def row_of(matrix: Floats, row: int, rows: int) -> Floats:
+    """See one row of a matrix as an array that has this many rows."""
+    width = width_of(matrix)
+    return view(FLOATS, address_of(matrix) + 8 * row * width, rows, width // rows)

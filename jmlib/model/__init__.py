@@ -1,0 +1,1 @@
+"""What a model says: its parameters, effects, markers, terms, baselines and causes."""

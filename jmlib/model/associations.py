@@ -1,0 +1,254 @@
+"""Association terms. Each is a linear operator on a marker's design, and one small class."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import ClassVar, override
+
+import numpy as np
+from scipy.interpolate import BSpline
+from scipy.special import erf
+
+from jmlib.data.cohort import Cohort, Points, Times
+from jmlib.errors import DataError
+from jmlib.formula.syntax import Node
+from jmlib.kernel.coefficients import GRID
+from jmlib.model.columns import Coefficient, Gate, Key, Linear
+from jmlib.model.markers import MarkerModel
+from jmlib.model.quadrature import Pieces, cut, gauss
+
+_INNER_NODES = 7
+_CHUNK = 5000
+
+
+@dataclass
+class Association:
+    """A summary of a marker that enters the hazard. Further fields are its options."""
+
+    node: Node
+    part: str
+    marker: MarkerModel
+    origin: float
+    end: float
+
+    unit: ClassVar[str] = "{marker}"
+
+    def __call__(self, points: Points) -> Linear:
+        """Return its design at some points."""
+        raise NotImplementedError
+
+    def breaks(self, cohort: Cohort) -> list[Times]:
+        """Find where it jumps or bends."""
+        return [self.marker.breaks(cohort)]
+
+    def _delayed(self, cohort: Cohort, *delays: float) -> list[Times]:
+        """Return the origin and the marker's breaks, each later by some delays."""
+        everyone = cohort.everyone(self.origin)
+        starts = Times.join([Times(everyone.subject, everyone.time), self.marker.breaks(cohort)])
+        return [starts.shifted(delay) for delay in delays]
+
+
+@dataclass
+class Value(Association):
+    """m(t), or m(t − lag) once that is after the origin."""
+
+    lag: float = 0
+
+    @override
+    def __call__(self, points: Points) -> Linear:
+        if self.lag:
+            points = points.cohort.at(points.subject, np.fmax(points.time - self.lag, self.origin))
+        return self.marker.mean(points)
+
+    @override
+    def breaks(self, cohort: Cohort) -> list[Times]:
+        return self._delayed(cohort, self.lag)
+
+
+@dataclass
+class Slope(Association):
+    """m′(t), ignoring jumps."""
+
+    unit = "{marker} per {time}"
+
+    @override
+    def __call__(self, points: Points) -> Linear:
+        span = self.end - self.origin
+        step = 1e-5 * np.clip(points.time - self.origin, 1e-3 * span, span)
+        floor = np.where(points.time < self.origin, -np.inf, self.origin)
+        times = np.fmax(points.time - step, floor), points.time + step
+        before, after = (self.marker.mean(replace(points, time=time)) for time in times)
+        change = (after.matrix - before.matrix) / (times[1] - times[0])[:, None]
+        return Linear(after.coefficients, change)
+
+    @override
+    def breaks(self, cohort: Cohort) -> list[Times]:
+        """Find where it jumps or bends, which a spline's slope does at its knots."""
+        return [self.marker.breaks(cohort, knots=True)]
+
+
+@dataclass
+class _Integral(Association):
+    def _integrate(
+        self, points: Points, lags: list[float], weigh: Callable[[np.ndarray], np.ndarray]
+    ) -> tuple[list[Coefficient], np.ndarray]:
+        """Integrate weights × design back to the last of the lags, splitting at the others.
+
+        The result is by point, weight function and column.
+        """
+        cohort, parts = points.cohort, []
+        breaks = self.marker.breaks(cohort, knots=True)
+        for first in range(0, max(len(points), 1), _CHUNK):
+            subject, time = (a[first : first + _CHUNK] for a in (points.subject, points.time))
+            edges = np.fmax(time[:, None] - np.array([0, *lags])[::-1], self.origin)
+            owner = np.repeat(np.arange(len(time)), len(lags))
+            pieces = cut(edges[:, :-1].ravel(), edges[:, 1:].ravel(), subject[owner], breaks)
+            rule = gauss(Pieces(owner[pieces.owner], pieces.low, pieces.high), _INNER_NODES)
+            mean = self.marker.mean(cohort.at(subject[rule.owner], rule.time))
+            weights = weigh(time[rule.owner] - rule.time) * rule.weight[:, None]
+            left, right = (a.reshape(-1, _INNER_NODES, a.shape[1]) for a in (weights, mean.matrix))
+            owners, starts = np.unique(rule.owner[::_INNER_NODES], return_index=True)
+            parts.append(np.zeros((len(time), left.shape[2], right.shape[2])))
+            parts[-1][owners] = np.add.reduceat(left.mT @ right, starts)
+        return mean.coefficients, np.concatenate(parts)
+
+
+@dataclass
+class Area(_Integral):
+    """∫ m(s) ds from the origin, or over the last `window`."""
+
+    window: float = math.inf
+
+    unit = "{marker} × {time}"
+
+    @override
+    def __call__(self, points: Points) -> Linear:
+        coefficients, areas = self._integrate(points, [self.window], lambda t: np.ones((len(t), 1)))
+        return Linear(coefficients, areas[:, 0])
+
+    @override
+    def breaks(self, cohort: Cohort) -> list[Times]:
+        return self._delayed(cohort, 0, self.window)
+
+
+@dataclass
+class Average(Area):
+    """The area divided by its length of time. At the origin it is the value."""
+
+    unit = "{marker}, averaged over time"
+
+    @override
+    def __call__(self, points: Points) -> Linear:
+        coefficients, matrix = self.marker.mean(points)
+        length = np.fmin(points.time - self.origin, self.window)[:, None]
+        np.divide(super().__call__(points).matrix, length, out=matrix, where=length > 0)
+        return Linear(coefficients, matrix)
+
+
+def half_normal_weight(lag: np.ndarray, scale: np.ndarray | float, longest: float) -> np.ndarray:
+    """Return the weight of the past, which integrates to 1 over the longest follow-up."""
+    mass = scale * math.sqrt(math.pi / 2) * erf(longest / (scale * math.sqrt(2)))
+    return np.exp(-0.5 * np.fmin((lag / scale) ** 2, 200)) / mass
+
+
+@dataclass
+class WeightedArea(_Integral):
+    """∫ w(t − s) m(s) ds, with half-normal weights whose `scale` is given or estimated."""
+
+    scale: float | None = None
+
+    unit = "{marker}, weighted towards the recent past"
+
+    @property
+    def scale_key(self) -> Key:
+        """The parameter that an estimated scale is."""
+        return self.part, f"scale({self.node.text})"
+
+    @property
+    def scale_range(self) -> tuple[float, float]:
+        """Beyond these, the term can hardly be told from the value or from the area."""
+        return (self.end - self.origin) / 200, (self.end - self.origin) * 2
+
+    @override
+    def __call__(self, points: Points) -> Linear:
+        span = self.end - self.origin
+        if (scale := self.scale) is not None:
+            lags = [1.5 * scale, 3.5 * scale, 7 * scale]
+            coefficients, areas = self._integrate(
+                points, lags, lambda lag: half_normal_weight(lag[:, None], scale, span)
+            )
+            return Linear(coefficients, areas[:, 0])
+        # Tabulate over the log scale, as the coefficients of an interpolating cubic spline.
+        places, (low, high) = np.r_[np.arange(GRID - 2), 0.5, GRID - 3.5], self.scale_range
+        scales = low * (high / low) ** (places / (GRID - 3))
+        lags = [*(scales[0] * 2.5 * 3.0 ** np.arange(4)), math.inf]
+        coefficients, areas = self._integrate(
+            points, lags, lambda lag: half_normal_weight(lag[:, None], scales, span)
+        )
+        basis = BSpline(np.arange(-3, GRID + 1), np.eye(GRID), 3)(places)
+        gates = [Gate(self.scale_key, g, low, high) for g in range(GRID)]
+        gated = [c._replace(gate=gate) for gate in gates for c in coefficients]
+        return Linear(gated, (np.linalg.inv(basis) @ areas).reshape(len(points), len(gated)))
+
+    @override
+    def breaks(self, cohort: Cohort) -> list[Times]:
+        """Find where it jumps or bends: a narrow weight takes a moment to fill."""
+        if self.scale is None:
+            return self._delayed(cohort, *self.scale_range[0] * np.array([0, 3, 10]))
+        return self._delayed(cohort, 0, 3.5 * self.scale)
+
+
+@dataclass
+class Effect(Association):
+    """One of the subject's random effects. ``effects(y)`` stands for all of them."""
+
+    label: str = ""
+
+    unit = "the subject's own effect"
+
+    @override
+    def __call__(self, points: Points) -> Linear:
+        marker, position = self.marker, self.marker.effects[self.label]
+        if position == marker.own:
+            return Linear([Coefficient(effect=position)], np.ones((len(points), 1)))
+        row = marker.shear[position - marker.first]
+        effects = [Coefficient(effect=marker.first + j) for j in range(len(row))]
+        return Linear(effects, np.tile(row, (len(points), 1)))
+
+    @override
+    def breaks(self, cohort: Cohort) -> list[Times]:
+        return []
+
+
+@dataclass
+class LogVariance(Association):
+    """log σ²(t)."""
+
+    unit = "log variance of {marker}"
+
+    def __post_init__(self) -> None:
+        if self.marker.spread is None:
+            raise DataError(
+                f"{self.node.text} is the same for everyone, because the marker has no variance "
+                'model. Give it one: jm.Marker(formula, variance="(1 | id)").'
+            )
+
+    @override
+    def __call__(self, points: Points) -> Linear:
+        return self.marker.log_variance(points)
+
+    @override
+    def breaks(self, cohort: Cohort) -> list[Times]:
+        return self.marker.spread.breaks(cohort) if self.marker.spread else []
+
+
+ASSOCIATIONS: dict[str, tuple[type[Association], str | None]] = {
+    "value": (Value, "lag"),
+    "slope": (Slope, None),
+    "area": (Area, "window"),
+    "average": (Average, "window"),
+    "weighted_area": (WeightedArea, "scale"),
+    "effects": (Effect, None),
+    "log_variance": (LogVariance, None),
+}
+"""Each term's class, and the option that a formula may give it: a length of time."""

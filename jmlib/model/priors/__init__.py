@@ -1,0 +1,1 @@
+"""Priors: their families, their defaults, and the coordinates that carry them."""

@@ -1,0 +1,53 @@
+"""Independent draws from the priors."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from jmlib.kernel import priors
+from jmlib.kernel.jobs import Draws
+from jmlib.model.priors.coordinates import report
+from jmlib.model.specification import Specification
+
+
+def _distribution(family: int, a: float, b: float, c: float, lower: float, upper: float) -> Any:
+    """Return a row of the engine's priors as SciPy's distribution, before it is bounded."""
+    from scipy import stats
+
+    if family == priors.FLAT and not math.isfinite(upper - lower):
+        raise ValueError("A flat prior cannot be drawn from. Give that parameter a proper one.")
+    return {
+        priors.FLAT: lambda: stats.uniform(lower, upper - lower),
+        priors.NORMAL: lambda: stats.norm(a, b),
+        priors.STUDENT: lambda: stats.t(c, a, b),
+        priors.LAPLACE: lambda: stats.laplace(a, b),
+        priors.GAMMA: lambda: stats.gengamma((a + 1) / c, c, scale=b ** (-1 / c)),
+        priors.LOGNORMAL: lambda: stats.lognorm(b, scale=math.exp(a)),
+        priors.BETA: lambda: stats.beta(a + 1, b + 1, c, 1 - c),
+    }[family]()
+
+
+def sample_prior(
+    spec: Specification, k: priors.Coordinates, n: int, generator: np.random.Generator
+) -> np.ndarray:
+    """Return parameters by draw."""
+    s, rule = np.zeros((n, len(k.links))), np.eye(len(k.links))
+    mixing = np.zeros((k.parameters, len(k.links)))
+    np.add.at(mixing, (k.target, k.source), k.weight)
+    for j, (kind, family, other) in enumerate(k.links):
+        if kind == priors.PENALISED:
+            s[:, j] = s[:, other] * generator.standard_normal(n)
+            continue
+        distribution = _distribution(family, *k.priors[j])
+        low, high = distribution.cdf(k.priors[j, 3:])
+        s[:, j] = distribution.ppf(generator.uniform(low, high, n))
+        if other >= 0:  # what was drawn is the parameter, so solve for the coordinate
+            rule[j] = mixing[other]
+    s, q = np.linalg.solve(rule, s.T).T, spec.size
+    covariance = s[:, s.shape[1] - q * (q + 1) // 2 :]
+    partial = np.tile(np.eye(q), (n, 1, 1))
+    partial[:, *np.tril_indices(q, -1)] = covariance[:, q:]
+    left = np.cumprod(np.sqrt(1 - partial[..., :-1] ** 2), axis=2)
+    root = covariance[:, :q, None] * partial * np.dstack([np.ones((n, q, 1)), left])
+    return report(spec, Draws(s @ mixing.T, root))

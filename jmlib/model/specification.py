@@ -1,0 +1,306 @@
+"""A whole model without its data: formulas, and what was frozen when it first met some."""
+
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jmlib.data.cohort import Cohort
+from jmlib.data.followup import FollowUp, require_events
+from jmlib.errors import DataError, suggest
+from jmlib.formula.evaluate import Evaluator, moments
+from jmlib.formula.outcome import Outcome
+from jmlib.formula.syntax import Node
+from jmlib.model.baselines import BASELINES, Baseline
+from jmlib.model.causes import Cause
+from jmlib.model.columns import Key
+from jmlib.model.markers import SWAPPED, Marker, MarkerModel
+from jmlib.model.validation.ranges import check_ranges, learn_ranges, measures
+
+MOST_EFFECTS = 24
+MOST_PARAMETERS = 1500
+
+type Markers = str | Marker | Sequence[str | Marker]
+type Baselines = str | Baseline | Mapping[str, str | Baseline]
+
+
+def _baseline(given: str | Baseline) -> Baseline:
+    if isinstance(given, Baseline):
+        return given
+    if not isinstance(given, str) or given not in BASELINES:
+        raise ValueError(f"There is no baseline {given!r}. {suggest(given, BASELINES)}")
+    return BASELINES[given]()
+
+
+class Specification:
+    """The markers and causes of a model. `learn` completes it; `to_dict` makes it plain data."""
+
+    def __init__(
+        self,
+        marker: Markers,
+        event: str | Mapping[str, str],
+        *,
+        id: str,
+        time: str,
+        baseline: Baselines = "spline",
+        strata: str | None = None,
+        origin: float | None = None,
+        integration: str = "exact",
+        frozen: dict[str, Any] | None = None,
+    ) -> None:
+        if integration not in ("exact", "visits"):
+            raise ValueError(f'integration is "exact" or "visits", not {integration!r}.')
+        if not (strata is None or isinstance(strata, str)):
+            raise TypeError("strata is the name of one column. Join several into one first.")
+        self.id, self.time, self.strata, self.integration = id, time, strata, integration
+        self.given_origin = None if origin is None else float(origin)
+        self.frozen = {} if frozen is None else frozen
+        if isinstance(marker, Mapping) and not isinstance(event, Mapping):
+            raise DataError(f"Several markers go in a list, and causes in a dict. {SWAPPED}")
+        given = [marker] if isinstance(marker, str | Marker) else list(marker)
+        self.markers = [
+            MarkerModel(m if isinstance(m, Marker) else Marker(m), id, self._part(f"marker {k}"))
+            for k, m in enumerate(given)
+        ]
+        formulas = dict(event) if isinstance(event, Mapping) else {"event": event}
+        baselines = baseline if isinstance(baseline, Mapping) else dict.fromkeys(formulas, baseline)
+        if not given or not formulas or set(baselines) != set(formulas):
+            raise ValueError("A model needs a marker, an event, and one baseline for each cause.")
+        by_name = {marker.name: marker for marker in self.markers}
+        self.causes = [
+            Cause(
+                str(name),
+                formula,
+                (str(name),) if len(formulas) > 1 else (),
+                _baseline(baselines[name]),
+                by_name,
+                time,
+                self._part(f"cause {k}"),
+            )
+            for k, (name, formula) in enumerate(formulas.items())
+        ]
+        self.outcome = Outcome([cause.response for cause in self.causes])
+        self._check_names()
+        if "origin" in self.frozen:
+            self._place_effects()
+
+    def _part(self, name: str) -> dict[str, Any]:
+        return self.frozen.setdefault(name, {})
+
+    def _check_names(self) -> None:
+        parts = [m.name for m in self.markers] + [cause.name for cause in self.causes]
+        parts += ["random effects", "baseline"] + [f"{m.name} variance" for m in self.markers]
+        for part in parts:
+            if parts.count(part) > 1:
+                raise DataError(
+                    f"Two parts of the model are called {part!r}. Rename the cause, or the marker "
+                    "with jm.Marker(formula, name=...)."
+                )
+        self.outcome.refuse_as_covariates(self.predictors, self.time)
+        for name in set(self.predictors) & set(self.marker_columns):
+            raise DataError(
+                f"{name!r} is a marker, so it cannot be a covariate. In the event formula write "
+                f"value({name}); for its first reading, give subjects a column of another name."
+            )
+
+    @property
+    def _factors(self) -> list[Node]:
+        in_markers = [f for m in self.markers for design in m.designs for f in design.factors]
+        return in_markers + [factor for cause in self.causes for factor in cause.covariates]
+
+    @property
+    def _measures(self) -> list[Node]:
+        return list(dict.fromkeys(measures(self._factors, self.time)))
+
+    def check_covariates(
+        self, cohort: Cohort, only: Collection[str] | None = None, *, between: bool = False
+    ) -> None:
+        """Hold new subjects' covariates, or `only` some that were set, against those fitted.
+
+        With `between`, a covariate with two codes may take a value between them.
+        """
+        check_ranges(self._measures, cohort, self.frozen.get("covariates", {}), only, between)
+
+    @property
+    def predictors(self) -> list[str]:
+        """The covariates that any formula reads, and the strata."""
+        names = [name for factor in self._factors for name in factor.names] + [self.strata]
+        return [name for name in dict.fromkeys(names) if name is not None and name != self.time]
+
+    @property
+    def moments(self) -> list[str]:
+        """The columns that say when something starts or stops."""
+        found = [node.value for f in self._factors for node in moments(f) if node.kind == "name"]
+        return list(dict.fromkeys(found))
+
+    @property
+    def marker_columns(self) -> list[str]:
+        """The columns of ``visits`` that the responses read."""
+        return list(dict.fromkeys(name for m in self.markers for name in m.response.names))
+
+    def marker(self, name: str | None) -> MarkerModel:
+        """Return the marker of this name, or the only one."""
+        names = [marker.name for marker in self.markers]
+        if name not in names and (name is not None or len(names) > 1):
+            raise ValueError(f"Say which marker, with marker=. {suggest(name, names)}")
+        return self.markers[0 if name is None else names.index(name)]
+
+    def read(
+        self,
+        visits: pd.DataFrame,
+        subjects: pd.DataFrame,
+        covariates: pd.DataFrame | None,
+        outcomes: Sequence[str],
+    ) -> Cohort:
+        """Check and join the tables, keeping the columns in use and some `outcomes`."""
+        cohort = Cohort(
+            visits,
+            subjects,
+            covariates,
+            id=self.id,
+            time=self.time,
+            markers=self.marker_columns,
+            outcomes=outcomes,
+            predictors=self.predictors,
+        )
+        if self.strata in cohort.varying:
+            raise DataError(f"The strata {self.strata!r} may not change: put them in subjects.")
+        return cohort
+
+    def follow_up(self, cohort: Cohort) -> FollowUp:
+        """Read each subject's outcome. Without delayed entry, all are at risk from the origin."""
+        follow_up = self.outcome.read(cohort, self._part("outcome"))
+        origin = self.frozen.get("origin", self.given_origin)
+        if origin is not None and self.outcome.entry is None:
+            follow_up = FollowUp(np.full(len(cohort), origin), follow_up.exit, follow_up.cause)
+        if origin is not None:
+            events = follow_up.exit[follow_up.cause >= 0]
+            if origin > min(follow_up.entry.min(), follow_up.exit.min()) or origin in events:
+                raise DataError(f"The origin, {origin:g}, must precede every entry and event.")
+        return follow_up
+
+    def stratum(self, cohort: Cohort) -> np.ndarray:
+        """Return each subject's stratum."""
+        if self.strata is None:
+            return np.zeros(len(cohort), int)
+        return Evaluator(cohort.everyone(0.0), self._part("strata")).groups(self.strata).codes
+
+    def learn(self, cohort: Cohort, follow_up: FollowUp, priors: Collection[Key] = ()) -> None:
+        """Freeze all that depends on the data.
+
+        A random intercept is sampled at the origin, unless its SD is among the user's `priors`.
+        """
+        origin = float(follow_up.entry.min()) if self.given_origin is None else self.given_origin
+        for marker in self.markers:
+            spelled = {
+                ("random effects", f"sd({name}Intercept)") for name in ("", f"{marker.name}: ")
+            }
+            marker.learn(cohort, origin if origin and spelled.isdisjoint(priors) else None)
+        self.frozen["origin"] = origin
+        self._place_effects()
+        stratum = self.stratum(cohort)
+        levels = self._part("strata").get(f"levels: {self.strata}", [])
+        for k, cause in enumerate(self.causes):
+            what = f"in {cause.response.text}"
+            require_events(follow_up, k, stratum >= 0, what)
+            for code, level in enumerate(levels):
+                require_events(follow_up, k, stratum == code, f"{what} in the stratum {level!r}")
+            events = follow_up.exit[follow_up.cause == k]
+            cause.learn(cohort.everyone(follow_up.exit), events, origin, levels)
+            own = FollowUp(follow_up.entry, follow_up.exit, (follow_up.cause == k) - 1)
+            cause.baseline = cause.baseline.adapted(cause.edges, own, stratum)
+        parts = [part for part in self.frozen.values() if isinstance(part, dict)]
+        numbers = [n for n in self._measures if not any(f"levels: {n.label}" in p for p in parts)]
+        self.frozen["covariates"] = learn_ranges(numbers, cohort)
+        # Rounded up to a power of 2, so that it is nobody's own time.
+        lead = origin - cohort.visits.time.min()
+        self.frozen["lead"] = float(2 ** np.ceil(np.log2(lead))) if lead > 0 else 0.0
+        if len(self.keys) > MOST_PARAMETERS:
+            raise DataError(f"The model has {len(self.keys)} parameters, over {MOST_PARAMETERS}.")
+        for key in (key for key in self.keys if self.keys.count(key) > 1):
+            raise DataError(f"Two parameters are called {key}. Rename that column.")
+
+    def _place_effects(self) -> None:
+        """Order the random effects, those of the variances first."""
+        varying = [marker for marker in self.markers if marker.has_own_variance]
+        for position, marker in enumerate(varying):
+            marker.own = position
+        self.size = len(varying)
+        for marker in self.markers:
+            marker.first = self.size
+            self.size += len(marker.random.labels)
+        if self.size > MOST_EFFECTS:
+            raise DataError(f"The model has {self.size} random effects, over {MOST_EFFECTS}.")
+
+    @property
+    def origin(self) -> float:
+        """Where hazards and areas start."""
+        return self.frozen["origin"]
+
+    @property
+    def end(self) -> float:
+        """The longest follow-up."""
+        return self.causes[0].span[1]
+
+    @cached_property
+    def effects(self) -> dict[str, int]:
+        """Each random effect's label and position, in the order of ``summary()``."""
+        several = len(self.markers) > 1
+        return {
+            f"{marker.name}: {label}" if several else label: position
+            for marker in self.markers
+            for label, position in marker.effects.items()
+        }
+
+    @cached_property
+    def covariance_keys(self) -> dict[Key, tuple[int, int]]:
+        """The SDs and correlations, each with its place in the covariance matrix."""
+        named = list(self.effects.items())
+        keys = {("random effects", f"sd({label})"): (i, i) for label, i in named}
+        for k, (first, i) in enumerate(named):
+            keys |= {("random effects", f"cor({first}, {b})"): (i, j) for b, j in named[k + 1 :]}
+        return keys
+
+    @cached_property
+    def keys(self) -> list[Key]:
+        """Every parameter, in the order of ``summary()``."""
+        keys = [key for m in self.markers for key in (*m.mean_keys, *m.variance_keys)]
+        keys += self.covariance_keys
+        for cause in self.causes:
+            keys += cause.keys + [term.scale_key for term in cause.estimated_scales]
+        return keys + [key for cause in self.causes for key in cause.baseline_keys]
+
+    @property
+    def shear(self) -> np.ndarray:
+        """The map from the effects that are sampled to those that are reported."""
+        shear = np.eye(self.size)
+        for marker in self.markers:
+            own = slice(marker.first, marker.first + len(marker.shear))
+            shear[own, own] = marker.shear
+        return shear
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return it as what JSON can hold."""
+        baselines = {}
+        for cause in self.causes:
+            kind = next(name for name, known in BASELINES.items() if type(cause.baseline) is known)
+            options = {k: np.asarray(v).tolist() for k, v in vars(cause.baseline).items()}
+            baselines[cause.name] = [kind, options]
+        return {
+            "marker": [dataclasses.asdict(marker.source) for marker in self.markers],
+            "event": {cause.name: cause.formula for cause in self.causes},
+            "baseline": baselines,
+            "origin": self.given_origin,
+            "frozen": self.frozen,
+        } | {name: getattr(self, name) for name in ("id", "time", "strata", "integration")}
+
+    @staticmethod
+    def from_dict(plain: dict[str, Any]) -> "Specification":
+        """Reverse `to_dict`."""
+        baselines = {cause: BASELINES[k](**v) for cause, (k, v) in plain["baseline"].items()}
+        markers = [Marker(**marker) for marker in plain["marker"]]
+        options = {k: v for k, v in plain.items() if k not in ("marker", "baseline")}
+        return Specification(markers, baseline=baselines, **options)

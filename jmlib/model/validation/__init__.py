@@ -1,0 +1,1 @@
+"""Refusals and warnings that need both a model and its data."""

@@ -1,0 +1,151 @@
+"""What was known of some subjects at a landmark, and what is assumed of their future."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from jmlib.data.cohort import Cohort, rounded_up
+from jmlib.data.edits import with_changes, with_later_values, with_values, with_visits
+from jmlib.data.followup import check_changes
+from jmlib.data.tables import Table, refuse
+from jmlib.errors import first_few, suggest, warn
+from jmlib.model.specification import Specification
+
+_GRID = 21
+
+
+def history(
+    spec: Specification,
+    visits: pd.DataFrame,
+    subjects: pd.DataFrame,
+    covariates: pd.DataFrame | None,
+    landmark: float | str,
+    scenario: Mapping[str, Any] | None,
+) -> tuple[Cohort, np.ndarray]:
+    """Read the tables up to each subject's landmark, and return them with the landmarks.
+
+    Subjects who enter after their landmark are left out. They are in the tables only because they
+    went on to be event-free at entry, so their risk until then is 0, whatever the model says.
+    """
+    if not isinstance(landmark, str | Real):
+        raise TypeError('landmark is one time, a column of subjects, or "last_visit".')
+    named = [landmark] if isinstance(landmark, str) and landmark != "last_visit" else []
+    start, people = spec.outcome.entry, Table("subjects", subjects, spec.id)
+    if start and not all(
+        name in people and people.frame[name].notna().any() for name in start.names
+    ):
+        start = None  # new subjects need no entry
+    cohort = spec.read(visits, subjects, covariates, named + (start.names if start else []))
+    entry = spec.outcome.evaluator(cohort, {}).vector(start) if start else -np.inf
+    at = np.full(len(cohort), spec.origin if isinstance(landmark, str) else float(landmark))
+    if named:
+        cohort.constant[named[0]].require_complete()
+        at = cohort.constant[named[0]].numbers
+    elif landmark == "last_visit":
+        at = np.maximum(at, entry)
+        np.maximum.at(at, *cohort.visits)
+    if (early := ~((at >= spec.origin) & np.isfinite(at))).any():
+        problem = f"The landmark is not a time from the origin ({spec.origin:g}) on"
+        refuse(problem, cohort.ids[early], "Give it on the scale of the fitted times.")
+    if (waiting := entry > rounded_up(at)).all():
+        remedy = "Choose a later landmark or, to predict all the same, drop the entry column."
+        refuse("The landmark precedes the subject's entry", cohort.ids, remedy)
+    if waiting.any():
+        visits, subjects, covariates = (
+            _without(t, cohort, waiting) for t in (visits, subjects, covariates)
+        )
+        return history(spec, visits, subjects, covariates, landmark, scenario)
+    cohort = as_known(spec, cohort, at, scenario or {})
+    spec.check_covariates(cohort)
+    _warn_of_strange_readings(spec, cohort)
+    return cohort, at
+
+
+def _without(frame: pd.DataFrame | None, cohort: Cohort, left_out: np.ndarray) -> Any:
+    if frame is None:
+        return None
+    table = Table("a table", frame, cohort.id)
+    return table.frame[~pd.Index(table.ids).isin(cohort.ids[left_out])]
+
+
+def as_known(
+    spec: Specification, cohort: Cohort, at: np.ndarray, scenario: Mapping[str, Any]
+) -> Cohort:
+    """Forget all that follows each subject's time, and put the scenario in its place."""
+    allowed, known = [*spec.moments, *cohort.varying], rounded_up(at)
+    visits, changes = cohort.visits, cohort.changes
+    cohort = with_visits(cohort, np.flatnonzero(visits.time <= known[visits.subject]))
+    cohort = with_changes(cohort, np.flatnonzero(changes.time <= known[changes.subject]))
+    check_changes(cohort, at if spec.outcome.entry else np.full(len(at), spec.origin))
+    for name in set(scenario) - set(allowed):
+        raise ValueError(
+            f"A scenario sets the times in after() and since(), and the columns of covariates=, "
+            f"and {name!r} is neither. {suggest(name, allowed) if allowed else ''}"
+        )
+    for name in spec.moments:
+        planned = np.nan if scenario.get(name) is None else scenario[name]
+        if not isinstance(planned, Real):
+            raise TypeError(f"The scenario's {name} is a time, or None for never.")
+        seen = cohort.constant[name].numbers
+        if np.any(~(seen <= known) & (planned < at)):
+            raise ValueError(f"The scenario's {name}, {planned:g}, precedes the landmark.")
+        cohort = with_values(cohort, name, np.where(seen <= known, seen, float(planned)))
+    if changed := {name: scenario[name] for name in cohort.varying if name in scenario}:
+        cohort = with_later_values(cohort, np.nextafter(known, np.inf), changed)
+    return cohort
+
+
+def _warn_of_strange_readings(spec: Specification, cohort: Cohort) -> None:
+    for marker in spec.markers:
+        (points, y), (mean, sd, reach) = marker.readings(cohort), marker.frozen["readings"]
+        if (far := np.abs(y - mean) > reach * sd).any():
+            warn(
+                f"{far.sum():,} readings of {marker.response.text} lie far outside those fitted, "
+                f"whose mean was {mean:.4g} and SD {sd:.4g} (id "
+                f"{first_few(cohort.ids[points.subject[far]])}). Check their unit."
+            )
+
+
+def checked_times(spec: Specification, times: ArrayLike, read: Cohort | None = None) -> np.ndarray:
+    """Refuse times before the origin, and warn of any beyond the fitted follow-up.
+
+    A marker has earlier values if it was `read` earlier, in the fitted subjects or in these.
+    """
+    values, earliest = np.atleast_1d(np.asarray(times, float)), spec.origin
+    if read is not None:
+        earliest = read.visits.time.min(initial=earliest - spec.frozen.get("lead", 0))
+    floor = earliest if earliest == spec.origin else earliest - (spec.end - spec.origin)
+    if not (values.size and np.all((values >= floor) & np.isfinite(values))):
+        start = f"the origin, {floor:g}," if floor == spec.origin else f"{floor:.4g}"
+        raise ValueError(f"Times must be numbers from {start} on.")
+    if rounded_up(values.min()) < earliest:
+        warn(
+            f"{spec.time} {values.min():.4g} precedes all readings, so the result is extrapolated."
+        )
+    if values.max() > rounded_up(spec.end):
+        warn(
+            f"{spec.time} {values.max():.4g} is beyond the longest fitted follow-up, "
+            f"{spec.end:.4g}, so the result is extrapolated."
+        )
+    return values
+
+
+def target_times(
+    spec: Specification,
+    at: np.ndarray,
+    times: ArrayLike | None,
+    horizon: ArrayLike | None,
+    read: Cohort | None = None,
+) -> np.ndarray:
+    """Return the times to predict at, a row for each subject."""
+    if times is not None and horizon is not None:
+        raise ValueError("Give times, which are absolute, or horizon, but not both.")
+    if times is not None:
+        return checked_times(spec, np.tile(np.ravel(times), (len(at), 1)), read)
+    if horizon is not None:
+        return checked_times(spec, at[:, None] + np.ravel(horizon), read)
+    return checked_times(spec, np.linspace(at, np.fmax(at, spec.end), _GRID, axis=1))

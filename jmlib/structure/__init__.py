@@ -1,1 +1,0 @@
-"""What a model says: its markers, association terms, baseline hazards and causes."""

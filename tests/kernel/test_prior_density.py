@@ -1,0 +1,105 @@
+"""The prior that is sampled, seen by giving the engine no subjects."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from arviz_stats.base import array_stats
+from bambi import Prior
+from scipy import stats
+
+from jmlib.inference.evaluator import Assembly
+from jmlib.inference.nuts import sample
+from jmlib.kernel.density import Posterior
+from jmlib.kernel.jobs import Draws
+from jmlib.model.priors.coordinates import pack_coordinates, report
+from tests.kernel.families import FAMILIES
+from tests.model.cases import CASES
+
+COR = ("random effects", "cor")
+
+
+def prior_of(model):
+    nobody = Assembly(model.spec, *model.observed).data._replace(blocks=0)
+    return Posterior(pack_coordinates(model.coordinates, model.spec), nobody)
+
+
+def reported(model, prior, points):
+    values = report(model.spec, Draws(*prior.parameters(points)))
+    return pd.DataFrame(values, columns=model.parameters)
+
+
+def sampled(model, draws=4000):
+    prior = prior_of(model)
+    options = {"tune": 500, "chains": 1, "cores": 1, "seed": 1, "target_accept": 0.9}
+    chains = sample(prior, prior.size, 0.1, draws=draws, progress_bar=False, **options)
+    return reported(model, prior, chains.points[0])
+
+
+def check_uniform(shares):
+    """Kolmogorov's test at the 0.001% level, counting effective draws."""
+    effective = min(len(shares), array_stats.ess(shares[None], method="bulk"))
+    assert effective > 100
+    assert stats.kstest(shares, "uniform").statistic < 2.47 / np.sqrt(effective)
+
+
+def check_density(case, given, eta=1):
+    """With a prior on every parameter, the density on the reported scale is their product."""
+    keys = [key for key in case.model.parameters if not key[1].startswith("cor(")]
+    pairs = dict.fromkeys(keys, FAMILIES["Normal"]) | given
+    model = case.build(priors={k: p for k, (p, _) in pairs.items()} | {COR: Prior("LKJ", eta=eta)})
+    prior, gaps = prior_of(model), []
+    for point in np.random.default_rng(0).normal(0, 0.2, (8, prior.size)):
+        steps = 1e-5 * np.identity(prior.size)
+        up, down = (reported(model, prior, point + h).to_numpy() for h in (steps, -steps))
+        values = reported(model, prior, point[None]).iloc[0]
+        covariance = case.oracle_at(values.to_dict()).covariance
+        lkj = (eta - 1) * np.log(np.linalg.det(covariance) / np.diag(covariance).prod())
+        expected = lkj + sum(known.logpdf(values[key]) for key, (_, known) in pairs.items())
+        gaps.append(prior(point)[0] - np.linalg.slogdet(up - down).logabsdet - expected)
+    assert np.ptp(gaps) < 1e-5
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_family_has_scipys_density(family):
+    keys = [("event", "age"), ("y", "sigma"), ("y", "Intercept"), ("baseline", "shape")]
+    check_density(CASES["weibull 1.3"], dict.fromkeys(keys, FAMILIES[family]))
+
+
+@pytest.mark.parametrize("name", ["by covariates", "keizer", "everything", "age scale, weibull"])
+@pytest.mark.parametrize("eta", [0.7, 3])
+def test_priors_are_on_the_reported_scale_whatever_is_centred_inside(name, eta):
+    check_density(CASES[name], {}, eta)
+
+
+def test_draws_from_each_family_have_scipys_quantiles(small_model):
+    chosen = {f"w{k}": FAMILIES[name] for k, name in enumerate(FAMILIES) if "Flat" not in name}
+    rng = np.random.default_rng(0)
+    model = small_model(
+        event=f"Surv(followup, died) ~ {' + '.join(chosen)}",
+        subjects=small_model.subjects.assign(**{name: rng.normal(size=60) for name in chosen}),
+        priors={("event", name): prior for name, (prior, _) in chosen.items()},
+    )
+    draws = sampled(model)["event"]
+    for name, (prior, known) in chosen.items():
+        below = known.cdf(0) * (prior.name == "HalfStudentT")
+        shares = (known.cdf(draws[name]) - below) / (1 - below)
+        check_uniform(shares)
+
+
+@pytest.mark.parametrize("eta", [1, 4])
+def test_every_correlation_has_the_lkj_marginal(eta):
+    draws = sampled(CASES["keizer"].build(priors={COR: Prior("LKJ", eta=eta)}))
+    correlations = draws["random effects"].filter(like="cor(")
+    marginal = stats.beta(eta + 1.5, eta + 1.5, loc=-1, scale=2)  # eta - 1 + q / 2, with q = 5
+    assert correlations.shape[1] == 10
+    for _, values in correlations.items():
+        check_uniform(marginal.cdf(values))
+
+
+def test_a_spline_baselines_second_differences_are_normal_with_the_smoothing_sd():
+    draws = sampled(CASES["spline"].model)["baseline"]
+    # The seven coefficients in the middle are equally spaced, so theirs are plain differences.
+    middle = draws[[f"spline[{k}]" for k in range(2, 9)]].to_numpy()
+    bends = np.diff(middle, 2) / draws[["smoothing"]].to_numpy()
+    np.testing.assert_allclose(np.cov(bends.T), np.identity(5), atol=0.12)
+    check_uniform(stats.halfnorm(0, 0.5).cdf(draws["smoothing"]))
