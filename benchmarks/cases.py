@@ -94,6 +94,6 @@ def arguments(case: str) -> dict[str, Any]:
         size, _, planned = case.partition("x")
         simulator = jm.simulation.keizer_design() if case == "keizer" else registry(int(planned))
         visits, subjects = simulator.draw(500 if case == "keizer" else int(size), seed=2027)
-        marker, event = simulator.spec.markers[0].source, simulator.spec.causes[0].formula
+        marker, event = simulator._spec.markers[0].source, simulator._spec.causes[0].formula
         options["baseline"] = "weibull" if case == "keizer" else "spline"
     return {"marker": marker, "event": event, "visits": visits, "subjects": subjects} | options

@@ -11,6 +11,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ import pandas as pd
 
 import jmlib as jm
 from benchmarks import cases, kernel
-from jmlib.posterior.summaries import diagnose
+from jmlib.inference.diagnostics import diagnose
 
 ROWS: list[dict[str, Any]] = []
 PEERS = str(Path(__file__).with_name("peers.R"))
@@ -54,9 +55,14 @@ def with_jmlib(case: str, seed: int, everything: bool) -> None:
     timed("first draws", lambda: jm.JointModel(**given).fit(10, 10, 1, seed=seed))
     fit = timed("fit", lambda: jm.JointModel(**given).fit(seed=seed, cores=1))
     summary = fit.summary()
-    ROWS[-1] |= quality(fit.values[..., summary.index.get_level_values("part") != "baseline"])
+    ROWS[-1] |= quality(
+        fit._fitted.values[..., summary.index.get_level_values("part") != "baseline"]
+    )
     ROWS[-1] |= {"r_hat": summary["r_hat"].max(), "divergences": fit.divergences}
-    ROWS[-1] |= {"ess_any": summary["ess_bulk"].min(), "steps": fit.statistics["n_steps"].mean()}
+    ROWS[-1] |= {
+        "ess_any": summary["ess_bulk"].min(),
+        "steps": fit._fitted.statistics["n_steps"].mean(),
+    }
     timed("loo", fit.loo)
     if everything:
         _operations(given, fit)
@@ -73,9 +79,9 @@ def _operations(given: dict[str, Any], fit: jm.JointFit) -> None:
     outcome = risk, subjects["followup"].to_numpy(), subjects["died"].to_numpy()
     model = timed("build model", lambda: jm.JointModel(**given))
     arm = ("drug", "placebo", "D-penicillamine") if "drug" in subjects else ("arm", 1, 0)
-    unscored = jm.JointFit(fit.spec, fit.values, fit.statistics, fit.coordinates, fit.observed)
+    unscored = jm.JointFit(replace(fit._fitted, kept={}))
     tables = {name: given[name] for name in ("visits", "subjects", "id", "time")}
-    marker = model.spec.markers[0].response
+    marker = model._spec.markers[0].response
     rows = timed(
         "start-stop rows",
         lambda: jm.classical.start_stop("Surv(followup, died)", markers=marker.names, **tables),

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 import jmlib as jm
-from jmlib.inference.evaluator import Assembly
-from jmlib.inference.sampler import tuned_posterior
+from jmlib.inference.evaluator import Evaluator
+from jmlib.inference.sampler import tuned
 from jmlib.kernel.compiled import compiled
 from jmlib.kernel.lanes import exp
 from jmlib.kernel.memory import LaneFloats, Pinned, aligned, load
@@ -20,17 +20,21 @@ class _Exponentials(NamedTuple):
     given: LaneFloats
     result: LaneFloats
 
+    def fits(self) -> bool:
+        return len(self.given) == len(self.result) == 64
 
-def _exponentiate(address: int) -> None:
+
+def _exponentiate(address: int) -> int:
     job = load(_Exponentials, address)
     for k in range(job.count):
         job.result[k & 63] = exp(job.given[k & 63])
+    return 1
 
 
 def seconds(model: jm.JointModel) -> dict[str, float]:
     """Return the least time of a gradient, and of as many of the kernel's own exponentials."""
-    assembly = Assembly(model.spec, *model.observed)
-    posterior = tuned_posterior(assembly, pack_coordinates(model.coordinates, model.spec), 0)
+    evaluator = Evaluator(model._spec, model._observed)
+    _, posterior = tuned(evaluator, pack_coordinates(model._coordinates, model._spec), 0)
     data = posterior.data
     count = len(data.hazard.weight) + len(data.readings.y) * (2 if data.readings.variances else 1)
     count += (len(data.entry.hazard.weight) + data.blocks) * len(data.entry.weight)

@@ -11,9 +11,9 @@ from jmlib.fit import JointFit
 
 def _scored(fit: JointFit, part: str) -> dict[str, np.ndarray]:
     """Return the data that a fit's likelihood is a density of, in an order set by the ids."""
-    cohort, follow_up = fit.observed
+    cohort, follow_up = fit._fitted.observed
     order = np.argsort(cohort.ids)
-    names = np.array([*(cause.name for cause in fit.spec.causes), ""])
+    names = np.array([*(cause.name for cause in fit._fitted.spec.causes), ""])
     causes = names[follow_up.cause] if len(names) > 2 else follow_up.cause >= 0
     scored = {
         "subjects": cohort.ids[order],
@@ -23,7 +23,7 @@ def _scored(fit: JointFit, part: str) -> dict[str, np.ndarray]:
     }
     if part == "joint":
         rows = []
-        for marker in fit.spec.markers:
+        for marker in fit._fitted.spec.markers:
             points, y = marker.readings(cohort)
             rows.append(np.c_[np.argsort(order)[points.subject], points.time, y])
         pooled = np.vstack(rows)
@@ -54,7 +54,8 @@ def compare(fits: Mapping[str, JointFit], *, part: str = "joint") -> pd.DataFram
         ``elpd_loo`` (higher is better), its ``se`` and ``p_loo``; ``elpd_diff``, the difference
         from the best fit (0 or below), and its standard error ``diff_se``; the largest
         ``pareto_k``, which should be under 0.7; and the marginal ``waic`` and, for the joint
-        score, ``dic`` (lower is better). A difference under two of its SEs decides nothing.
+        score, ``dic`` (lower is better). A difference under 4, or under two of its SEs,
+        decides nothing. For nested models, read the added term's interval instead.
 
     Examples
     --------
@@ -78,7 +79,7 @@ def compare(fits: Mapping[str, JointFit], *, part: str = "joint") -> pd.DataFram
             raise DataError(f"{first!r} and {name!r} cannot be compared: they differ in {what}.")
     rows, pointwise = {}, {}
     for name, fit in fits.items():
-        loo, cohort = fit.loo(part), fit.observed.cohort
+        loo, cohort = fit.loo(part), fit._fitted.observed.cohort
         pointwise[name] = pd.Series(loo.elpd_i.to_numpy(), cohort.ids[cohort.listed])
         rows[name] = {"elpd_loo": loo.elpd, "se": loo.se, "p_loo": loo.p}
         rows[name] |= {"pareto_k": float(loo.pareto_k.max()), "waic": fit.waic(part)["waic"]}

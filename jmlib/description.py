@@ -1,21 +1,25 @@
 """A model in words and tables, as text and as HTML."""
 
+import re
 from html import escape
 
 import numpy as np
 import pandas as pd
 
 from jmlib.data.cohort import Cohort
-from jmlib.data.followup import FollowUp
+from jmlib.data.followup import FollowUp, Observed
+from jmlib.model.parameters import Role
 from jmlib.model.priors.coordinates import is_centred
 from jmlib.model.priors.distributions import Coordinate
 from jmlib.model.specification import Specification
 from jmlib.model.validation.cautions import last_readings
+from jmlib.posterior.fitted import Fitted
+from jmlib.posterior.summaries import summary
 
 type Sections = dict[str, list[tuple[str, str]]]
 
 
-def describe_model(spec: Specification) -> list[tuple[str, str]]:
+def _formulas(spec: Specification) -> list[tuple[str, str]]:
     """List the formulas and what was frozen."""
     rows = []
     for marker in spec.markers:
@@ -39,9 +43,7 @@ def describe_model(spec: Specification) -> list[tuple[str, str]]:
     return rows
 
 
-def describe_data(
-    spec: Specification, cohort: Cohort, follow_up: FollowUp
-) -> list[tuple[str, str]]:
+def _data(spec: Specification, cohort: Cohort, follow_up: FollowUp) -> list[tuple[str, str]]:
     """Count the subjects, readings and events."""
     rows = [("subjects", f"{len(cohort):,}")]
     for marker in spec.markers:
@@ -62,23 +64,50 @@ def describe_data(
 def describe_priors(spec: Specification, coordinates: list[Coordinate]) -> pd.Series:
     """Spell every prior, by part and term."""
     priors = {}
-    anchored = not np.array_equal(spec.shear, np.eye(spec.size))
+    anchored = not np.array_equal(spec.effects.shear, np.eye(spec.effects.size))
     for each in coordinates:
         text = str(each.prior)
         if each.smoothing is not None:
-            stem = each.smoothing[1].replace("smoothing", "spline")
-            priors["baseline", stem] = f"second differences Normal(0, {each.smoothing[1]})"
+            stem = re.sub(r"\[\d+]|(?<=\[)\d+, ", "", each.key[1], count=1)
+            priors[each.key[0], stem] = f"second differences Normal(0, {each.smoothing[1]})"
             continue
         if is_centred(each, coordinates) and not each.reported:
             text += ", with the other terms centred"
-        if each.key[1].startswith("scale("):
+        if np.isfinite(each.upper - each.lower):
             text += f", between {each.lower:.4g} and {each.upper:.4g}"
         if anchored and each.key[0] == "random effects":
             text += ", with intercepts at the origin"
         priors[each.key] = text
-    parts = list(dict.fromkeys(part for part, _ in spec.keys))
+    parts = list(dict.fromkeys(part for part, _ in spec.parameters))
     ordered = dict(sorted(priors.items(), key=lambda item: parts.index(item[0][0])))
     return pd.Series(ordered, name="prior").rename_axis(["part", "term"])
+
+
+def of_model(spec: Specification, observed: Observed, priors: pd.Series) -> Sections:
+    """Describe a model, its data and its priors."""
+    spelled = list(zip(priors.index.map(": ".join), priors, strict=True))
+    return {"Joint model": _formulas(spec), "Data": _data(spec, *observed), "Priors": spelled}
+
+
+def of_fit(fit: Fitted) -> Sections:
+    """Describe a model, its sampling and its estimates."""
+    (chains, draws, _), table = fit.values.shape, summary(fit, 0.95)
+    again = "" if fit.attempt in (None, "first") else f"; run again ({fit.attempt})"
+    sampling = [
+        ("draws", f"{chains} chains of {draws:,}; {fit.divergences} diverged{again}"),
+        ("largest R-hat", f"{table['r_hat'].max():.3f}"),
+        ("least bulk ESS", f"{table['ess_bulk'].min():,.0f}"),
+    ]
+    shown = table.drop(fit.spec.having(Role.PENALISED))[["mean", "lower", "upper"]]
+    estimates = [
+        (": ".join(key), "{:.4g} ({:.4g} to {:.4g})".format(*row))
+        for key, *row in shown.itertuples()
+    ]
+    return {
+        "Fitted joint model": _formulas(fit.spec),
+        "Sampling": sampling,
+        "Posterior means and 95% intervals": estimates,
+    }
 
 
 class Described:

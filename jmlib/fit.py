@@ -7,21 +7,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from jmlib import description
 from jmlib.generation.process import replicate
 from jmlib.generation.tabulate import as_tables
-from jmlib.model.priors.coordinates import as_draws
-from jmlib.posterior import summaries
-from jmlib.posterior.criteria import Criteria
-from jmlib.posterior.curves import Curves
+from jmlib.posterior import criteria, curves, population, predictions, summaries
+from jmlib.posterior.fitted import Fitted
 from jmlib.posterior.hazard_ratios import hazard_ratios
-from jmlib.posterior.population import Population
-from jmlib.posterior.predictions import Predictions
+from jmlib.posterior.landmark import history
 from jmlib.seeds import Seed
 
 
-class JointFit(Criteria, Predictions, Population, Curves, description.Described):
+class JointFit(description.Described):
     """The posterior of a joint model. `JointModel.fit` makes one.
 
     Examples
@@ -39,6 +37,9 @@ class JointFit(Criteria, Predictions, Population, Curves, description.Described)
     True
     """
 
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted = fitted
+
     @cached_property
     def idata(self) -> Any:
         """ArviZ's ``DataTree``, in the data's units.
@@ -46,12 +47,20 @@ class JointFit(Criteria, Predictions, Population, Curves, description.Described)
         Each part is a variable, such as ``event`` or ``random_effects``, along a dimension of its
         terms, such as ``event_term``. A name that is taken, as ``chain`` is, gains ``_part``.
         """
-        return summaries.as_datatree(self.spec.keys, self.values, self.statistics)
+        return summaries.as_datatree(self._fitted)
 
     @property
     def divergences(self) -> int:
         """The number of draws that diverged."""
-        return int(self.statistics["diverging"].sum())
+        return self._fitted.divergences
+
+    @property
+    def attempt(self) -> str | None:
+        """Which run of the sampler made the draws: "first", "shorter steps" or "careful".
+
+        It is None for a fit that version 0.1 saved.
+        """
+        return self._fitted.attempt
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Return each parameter's posterior mean, SD, central interval and diagnostics.
@@ -59,14 +68,12 @@ class JointFit(Criteria, Predictions, Population, Curves, description.Described)
         The index is (part, term). The part is a marker's name, ``"<marker> variance"``,
         ``"random effects"``, ``"event"`` or a cause's name, or ``"baseline"``.
         """
-        lower, upper = np.quantile(self._theta, summaries.tails(level), axis=0)
-        moments = {"mean": self._theta.mean(axis=0), "sd": self._theta.std(axis=0, ddof=1)}
-        columns = moments | {"lower": lower, "upper": upper} | self._diagnostics
-        return pd.DataFrame(columns, summaries.as_index(self.spec.keys))
+        return summaries.summary(self._fitted, level)
 
     def draws(self) -> pd.DataFrame:
         """Return the draws, chain after chain, with the index of `summary` as their columns."""
-        return pd.DataFrame(self._theta, columns=summaries.as_index(self.spec.keys), copy=True)
+        columns = summaries.as_index(self._fitted.spec.parameters)
+        return pd.DataFrame(self._fitted.theta, columns=columns, copy=True)
 
     def hazard_ratios(
         self,
@@ -87,7 +94,295 @@ class JointFit(Criteria, Predictions, Population, Curves, description.Described)
         level : float
             The probability of the interval.
         """
-        return hazard_ratios(self.spec, self._theta, per or {}, at or {}, level)
+        return hazard_ratios(self._fitted.spec, self._fitted.theta, per or {}, at or {}, level)
+
+    def predict_survival(
+        self,
+        visits: pd.DataFrame,
+        subjects: pd.DataFrame,
+        *,
+        landmark: float | str,
+        times: ArrayLike | None = None,
+        horizon: ArrayLike | None = None,
+        covariates: pd.DataFrame | None = None,
+        scenario: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Predict the chance of staying free of every event, for those who are at a landmark.
+
+        Subjects may be new or known; the model is not refitted. Nothing later than the landmark
+        is used: not later visits or covariates, not the outcome, not a later start of treatment.
+        The result is deterministic, and the same for a subject alone as among others.
+
+        Parameters
+        ----------
+        visits, subjects, covariates : pandas.DataFrame
+            As for `JointModel`. No outcome is needed, and a subject may have no visits.
+            If `subjects` has the entry times, those who enter after the landmark get no rows.
+        landmark : float or str
+            A time, a column of `subjects`, or ``"last_visit"``.
+        times : array_like, optional
+            When to predict for. By default, a grid from the landmark to the longest follow-up.
+        horizon : array_like, optional
+            In place of `times`, lengths of time from the landmark.
+        scenario : dict, optional
+            The future. ``{"start": 6}`` starts at time 6 a treatment, ``after(start)``, that has
+            not started by the landmark; ``{"smoking": 0}`` changes a column of `covariates` at
+            the landmark. By default everything stays as it was at the landmark.
+        level : float
+            The probability of the interval, which is over the parameters and the random effects.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The id, ``time``, ``mean``, ``lower`` and ``upper``.
+
+        Examples
+        --------
+        >>> import jmlib as jm
+        >>> visits, subjects = jm.datasets.load_pbc()
+        >>> fit = jm.JointModel(
+        ...     "log(bili) ~ year + (year | id)", "Surv(followup, died) ~ age + value(bili)",
+        ...     visits=visits, subjects=subjects, id="id", time="year",
+        ... ).fit(seed=1)
+        >>> patient = visits.query("id == 2"), subjects.query("id == 2")
+        >>> fit.predict_survival(*patient, landmark=5, times=[6]).round(1)
+           id  time  mean  lower  upper
+        0   2   6.0   0.9    0.9    1.0
+        """
+        known = history(self._fitted.spec, visits, subjects, covariates, landmark, scenario)
+        return predictions.survival(self._fitted, known, times, horizon, level)
+
+    def predict_incidence(
+        self,
+        visits: pd.DataFrame,
+        subjects: pd.DataFrame,
+        *,
+        landmark: float | str,
+        times: ArrayLike | None = None,
+        horizon: ArrayLike | None = None,
+        covariates: pd.DataFrame | None = None,
+        scenario: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Predict the chance of each cause by some times, allowing for the others.
+
+        It takes what `predict_survival` takes, and its result has a column ``cause`` too.
+        The means of all causes and of survival sum to 1.
+        """
+        known = history(self._fitted.spec, visits, subjects, covariates, landmark, scenario)
+        return predictions.incidence(self._fitted, known, times, horizon, level)
+
+    def predict_marker(
+        self,
+        visits: pd.DataFrame,
+        subjects: pd.DataFrame,
+        *,
+        landmark: float | str,
+        times: ArrayLike | None = None,
+        horizon: ArrayLike | None = None,
+        covariates: pd.DataFrame | None = None,
+        scenario: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+        marker: str | None = None,
+        scale: str = "modelled",
+        noise: bool = False,
+    ) -> pd.DataFrame:
+        """Predict the markers, given the readings and being event-free at the landmark.
+
+        It takes what `predict_survival` takes, and times may precede the landmark, or the origin
+        if some readings do. Its result has the columns ``marker`` and ``scale`` too. A future value
+        is the one that the subject would have if no event intervened.
+
+        Parameters
+        ----------
+        marker : str, optional
+            One marker's name. By default, all of them.
+        scale : {"modelled", "original"}
+            That of the formula's response, such as ``log(bili)``, or the column's own.
+        noise : bool
+            Whether to predict a reading, and not the true value.
+        """
+        known = history(self._fitted.spec, visits, subjects, covariates, landmark, scenario)
+        return predictions.markers(self._fitted, known, times, horizon, level, marker, scale, noise)
+
+    def integration_error(self, part: str = "joint") -> pd.Series:
+        """Return the numerical SD of each subject's marginal log-likelihood at one draw.
+
+        It is measured by integrating twice with independent points. Errors are independent
+        between draws, so they mostly cancel in `loo`, `waic` and `dic`.
+        """
+        return criteria.integration_error(self._fitted, part)
+
+    def loo(self, part: str = "joint") -> Any:
+        """Estimate how well each subject is predicted by a fit to the others.
+
+        Random effects are integrated out, at 1,000 evenly spaced draws, and at all the draws for
+        any subject whose Pareto k is then above 0.45.
+
+        Parameters
+        ----------
+        part : {"joint", "event"}
+            Score all of a subject's data, or their outcome given their readings.
+
+        Returns
+        -------
+        arviz.ELPDData
+            Pareto-smoothed importance sampling, with ``elpd``, ``se``, and ``elpd_i`` and
+            ``pareto_k`` for each subject.
+        """
+        return criteria.loo(self._fitted, part)
+
+    def waic(self, part: str = "joint") -> pd.Series:
+        """Return the marginal ``waic`` (a deviance), ``elpd_waic``, its ``se`` and ``p_waic``."""
+        return criteria.waic(self._fitted, part)
+
+    def dic(self, kind: str = "marginal") -> pd.Series:
+        """Return ``dic``, the effective number of parameters ``p_d``, and ``deviance_at_mean``.
+
+        Parameters
+        ----------
+        kind : {"marginal", "conditional"}
+            Whether random effects are integrated out, or count as parameters. The conditional
+            kind asks about more data from the same subjects, and is a poor guide to structure.
+
+        Notes
+        -----
+        "At the mean" is where every log hazard has its posterior mean: an association times a
+        fixed effect is averaged as one parameter. The product of their two means would misplace
+        the hazard, which makes a poorly determined term look free of charge.
+        """
+        return criteria.dic(self._fitted, kind)
+
+    def random_effects(self, draws: int = 500, *, seed: Seed = 0) -> Any:
+        """Draw each subject's random effects, given their readings and their outcome.
+
+        A fit does not store these. They are redrawn at evenly spaced rows of `draws()`.
+
+        Returns
+        -------
+        xarray.DataArray
+            By ``draw``, subject and ``effect``. The subjects' dimension is named after the id
+            column, or is ``subject`` if that name is taken.
+        """
+        return curves.random_effects(self._fitted, draws, seed)
+
+    def trajectories(
+        self,
+        times: ArrayLike,
+        kind: str = "value",
+        *,
+        marker: str | None = None,
+        draws: int = 200,
+        seed: Seed = 0,
+    ) -> Any:
+        """Draw each fitted subject's true trajectory, given all their readings and their outcome.
+
+        Parameters
+        ----------
+        times : array_like
+            Where to evaluate it.
+        kind : {"value", "slope", "area", "average", "log_variance"}
+            What to evaluate, as in an event formula.
+        marker : str, optional
+            Which marker, if there are several.
+        draws, seed : int
+            As for `random_effects`; with the same ones, the effects are the same.
+
+        Returns
+        -------
+        xarray.DataArray
+            By ``draw``, subject and ``time``.
+        """
+        return curves.trajectories(self._fitted, times, kind, marker, draws, seed)
+
+    def baseline_hazard(
+        self, times: ArrayLike | None = None, *, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Return h₀(t): the hazard with every covariate and marker term at zero.
+
+        The columns are ``cause``, ``stratum`` if there are strata, ``time``, ``mean``, ``lower``
+        and ``upper``. By default the times span the follow-up.
+        """
+        return curves.baseline_hazard(self._fitted, times, level)
+
+    def weight_function(
+        self, lags: ArrayLike | None = None, *, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Return the weight that each ``weighted_area`` gives to the marker some time ago.
+
+        The columns are ``part``, ``term``, ``lag``, ``mean``, ``lower`` and ``upper``. Weights are
+        per unit of time, and integrate to 1 over the longest follow-up.
+        """
+        return curves.weight_function(self._fitted, lags, level)
+
+    def population_survival(
+        self, times: ArrayLike, at: Mapping[str, Any] | None = None, *, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Return the share of the population that is free of every event, from the origin.
+
+        The population has the fitted subjects' covariates, except for those set by `at`, as in
+        ``{"drug": "ddI"}``. Treatments and changing covariates stay as they were at entry.
+        The columns are ``time``, ``mean``, ``lower`` and ``upper``.
+        """
+        return population.population_survival(self._fitted, times, at or {}, level)
+
+    def population_marker(
+        self,
+        times: ArrayLike,
+        at: Mapping[str, Any] | None = None,
+        *,
+        marker: str | None = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Return a marker's mean, on its modelled scale, if nobody had an event or dropped out.
+
+        The population and the columns are those of `population_survival`.
+        """
+        return population.population_marker(self._fitted, times, at or {}, marker, level)
+
+    def contrast(
+        self,
+        column: str,
+        a: Any,
+        b: Any,
+        *,
+        times: ArrayLike,
+        cause: str | None = None,
+        draws: int | None = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Return the overall effect of a baseline covariate, directly and through the markers.
+
+        A coefficient holds the markers fixed, so it is not a trial's result. This compares the
+        population of `population_survival` if everyone had the value `a` with that if all had `b`.
+
+        Parameters
+        ----------
+        column : str
+            A baseline covariate, such as the arm of a trial.
+        a, b
+            Two of its values. Differences are `a` minus `b`, and the ratio is `a` over `b`.
+        times : array_like
+            The times by which risks are taken.
+        cause : str, optional
+            With competing risks, the cause whose cumulative incidence is the risk. By default,
+            the risk is of any event.
+        draws : int, optional
+            The most posterior draws to use. By default, all. Fewer are quicker, but with 400 an
+            end of an interval has a Monte Carlo error of about 0.13 posterior SDs.
+        level : float
+            The probability of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``mean``, ``lower`` and ``upper`` by ``quantity`` and ``time``. The quantities are
+            ``risk[<a>]``, ``risk[<b>]``, ``risk_difference``, ``rmst_difference`` (in the mean
+            time without the event, up to that time) and the marginal ``hazard_ratio``, which is
+            the ratio of the two cumulative hazards −log(1 − risk).
+        """
+        return population.contrast(self._fitted, column, (a, b), times, cause, draws, level)
 
     def simulate(self, seed: Seed = None) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Simulate the study again at one posterior draw, and return ``visits, subjects``.
@@ -96,9 +391,9 @@ class JointFit(Criteria, Predictions, Population, Curves, description.Described)
         effects, readings and outcomes. One whose event cut their follow-up short borrows the
         later visits and the censoring time of someone who was followed for longer.
         """
-        generator = np.random.default_rng(seed)
-        draw = as_draws(self.spec, self._theta[generator.integers(len(self._theta), size=1)])
-        return as_tables(self.spec, replicate(self.spec, *self.observed, draw, generator))
+        generator, fitted = np.random.default_rng(seed), self._fitted
+        draw = fitted.spec.as_draws(fitted.theta[generator.integers(len(fitted.theta), size=1)])
+        return as_tables(fitted.spec, replicate(fitted.spec, *fitted.observed, draw, generator))
 
     def save(self, path: str | PathLike[str], data: bool = True) -> None:
         """Write the fit to one netCDF file, which ``jm.load`` reads.
@@ -116,29 +411,12 @@ class JointFit(Criteria, Predictions, Population, Curves, description.Described)
             what predictions need: the levels of factors, and knots and time limits, which may be
             values from the data, such as the longest follow-up.
         """
-        from jmlib.storage import fits as storage
+        from jmlib.storage import fits
 
-        storage.write(self, path, data)
+        fits.write(self._fitted, path, data)
 
     def _sections(self) -> description.Sections:
-        chains, draws, _ = self.values.shape
-        sampling = [
-            ("draws", f"{chains} chains of {draws:,}; {self.divergences} diverged"),
-            ("largest R-hat", f"{self._diagnostics['r_hat'].max():.3f}"),
-            ("least bulk ESS", f"{self._diagnostics['ess_bulk'].min():,.0f}"),
-        ]
-        estimates = [
-            (": ".join(key), "{:.4g} ({:.4g} to {:.4g})".format(*row))
-            for key, row in zip(
-                self.spec.keys, self.summary()[["mean", "lower", "upper"]].to_numpy(), strict=True
-            )
-            if not key[1].startswith("spline[")
-        ]
-        return {
-            "Fitted joint model": description.describe_model(self.spec),
-            "Sampling": sampling,
-            "Posterior means and 95% intervals": estimates,
-        }
+        return description.of_fit(self._fitted)
 
 
 def load(path: str | PathLike[str]) -> JointFit:
@@ -166,6 +444,6 @@ def load(path: str | PathLike[str]) -> JointFit:
     >>> loaded.summary().equals(fit.summary())
     True
     """
-    from jmlib.storage import fits as storage
+    from jmlib.storage import fits
 
-    return storage.read(path, JointFit)
+    return JointFit(fits.read(path))

@@ -7,20 +7,20 @@ import numpy as np
 import pandas as pd
 
 from jmlib import description
+from jmlib.data.followup import Observed
 from jmlib.fit import JointFit
-from jmlib.inference.evaluator import Assembly
-from jmlib.inference.integrator import marginal_log_likelihood
-from jmlib.inference.sampler import draw_posterior, tuned_posterior
+from jmlib.inference.evaluator import Evaluator
+from jmlib.inference.sampler import draw_posterior, tuned
 from jmlib.kernel.compiled import shows_progress
-from jmlib.model.columns import Key
-from jmlib.model.priors.coordinates import as_draws, checked_values, pack_coordinates, with_priors
+from jmlib.model.parameters import Key, Role
+from jmlib.model.priors.coordinates import pack_coordinates, with_priors
 from jmlib.model.priors.defaults import default_coordinates
 from jmlib.model.priors.sampling import sample_prior
 from jmlib.model.specification import Baselines, Markers, Specification
 from jmlib.model.validation.cautions import warn_of_hazards
 from jmlib.model.validation.identify import require_identified
 from jmlib.model.validation.mistakes import refuse_mistakes
-from jmlib.posterior.fitted import Observed
+from jmlib.posterior.fitted import Fitted
 from jmlib.posterior.summaries import as_index, warn_unless_converged
 from jmlib.seeds import Seed
 
@@ -110,7 +110,7 @@ class JointModel(description.Described):
         self._prepare(spec, visits, subjects, covariates, priors)
 
     @classmethod
-    def from_specification(cls, spec: Specification, *given: Any) -> "JointModel":
+    def _from_specification(cls, spec: Specification, *given: Any) -> "JointModel":
         """Build a model whose formulas may have knots already, from its three tables and priors."""
         model = cls.__new__(cls)
         model._prepare(spec, *given)
@@ -130,26 +130,22 @@ class JointModel(description.Described):
         spec.learn(cohort, follow_up, priors)
         require_identified(spec, cohort, follow_up)
         warn_of_hazards(spec, cohort, follow_up)
-        self.spec, self.observed = spec, Observed(cohort, follow_up)
-        self.coordinates = with_priors(default_coordinates(spec, cohort, follow_up), priors)
-        self._packed = pack_coordinates(self.coordinates, spec)
+        self._spec, self._observed = spec, Observed(cohort, follow_up)
+        self._coordinates = with_priors(default_coordinates(spec, cohort, follow_up), priors)
+        self._packed = pack_coordinates(self._coordinates, spec)
 
     @property
     def parameters(self) -> pd.MultiIndex:
         """The (part, term) of every parameter, which is the index of ``summary()``."""
-        return as_index(self.spec.keys)
+        return as_index(self._spec.parameters)
 
     @property
     def priors(self) -> pd.Series:
         """Every prior in words, by part and term."""
-        return description.describe_priors(self.spec, self.coordinates)
+        return description.describe_priors(self._spec, self._coordinates)
 
     def _sections(self) -> description.Sections:
-        return {
-            "Joint model": description.describe_model(self.spec),
-            "Data": description.describe_data(self.spec, *self.observed),
-            "Priors": list(zip(self.priors.index.map(": ".join), self.priors, strict=True)),
-        }
+        return description.of_model(self._spec, self._observed, self.priors)
 
     def fit(
         self,
@@ -195,9 +191,9 @@ class JointModel(description.Described):
             )
         if progressbar is None:
             progressbar = shows_progress()
-        sampled = draw_posterior(
-            self.spec,
-            self.observed,
+        run = draw_posterior(
+            self._spec,
+            self._observed,
             self._packed,
             seed,
             draws=draws,
@@ -207,9 +203,12 @@ class JointModel(description.Described):
             target_accept=target_accept,
             progress_bar=progressbar,
         )
-        values, statistics, diagnostics, accurate = sampled
-        fit = JointFit(self.spec, values, statistics, self.coordinates, self.observed, diagnostics)
-        warn_unless_converged(fit.summary(), fit.divergences, accurate)
+        fitted = Fitted(
+            self._spec, run.values, run.statistics, self._coordinates, self._observed, run.attempt
+        )
+        fitted.diagnostics, fit = run.diagnostics, JointFit(fitted)
+        associations = self._spec.having(Role.ASSOCIATION)
+        warn_unless_converged(fit.summary(), associations, fit.divergences, run.accurate)
         return fit
 
     def log_likelihood(self, parameters: Mapping[Key, float] | pd.Series) -> pd.Series:
@@ -226,18 +225,17 @@ class JointModel(description.Described):
             By id. Densities keep all constants and are of the marker on its modelled scale.
             ``attrs["error"]`` is the numerical standard error of the sum.
         """
-        draw = as_draws(self.spec, checked_values(self.spec, parameters)[None])
-        assembly = Assembly(self.spec, *self.observed, effort=2)
-        assembly.refine(draw)
-        values, error = marginal_log_likelihood(assembly, draw, points=8192)
-        cohort = self.observed.cohort
+        draw = self._spec.as_draws(self._spec.checked_values(parameters)[None])
+        evaluator = Evaluator(self._spec, self._observed, effort=2).refined(draw)
+        values, error = evaluator.integrator.marginal(draw, points=8192)
+        cohort = self._observed.cohort
         result = pd.Series(values[0, cohort.listed], cohort.index, name="log_likelihood")
         result.attrs["error"] = float(np.sqrt(np.sum(error**2)))
         return result
 
     def prior_draws(self, n: int = 1000, seed: Seed = None) -> pd.DataFrame:
         """Draw from the priors alone. The columns are the index of ``summary()``."""
-        theta = sample_prior(self.spec, self._packed, n, np.random.default_rng(seed))
+        theta = sample_prior(self._spec, self._packed, n, np.random.default_rng(seed))
         return pd.DataFrame(theta, columns=self.parameters)
 
     def to_pymc(self) -> "pymc.Model":
@@ -248,6 +246,4 @@ class JointModel(description.Described):
         """
         from jmlib.pymc_model import as_pymc
 
-        return as_pymc(
-            self.spec, tuned_posterior(Assembly(self.spec, *self.observed), self._packed, 0)
-        )
+        return as_pymc(self._spec, tuned(Evaluator(self._spec, self._observed), self._packed, 0)[1])

@@ -1,4 +1,4 @@
-"""The engine's posterior as a PyMC model."""
+"""The kernel's posterior as a PyMC model."""
 
 import warnings
 from typing import Any
@@ -9,9 +9,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import generate_fallback_impl, numba_funcify
 
-from jmlib.kernel.density import Posterior
-from jmlib.kernel.jobs import Draws
-from jmlib.model.priors.coordinates import report
+from jmlib.kernel.density import LogPosterior
 from jmlib.model.specification import Specification
 from jmlib.posterior.summaries import variables
 
@@ -19,7 +17,7 @@ from jmlib.posterior.summaries import variables
 class _LogPosterior(Op):
     """The log density of a point, and its gradient."""
 
-    def __init__(self, posterior: Posterior) -> None:
+    def __init__(self, posterior: LogPosterior) -> None:
         self.posterior = posterior
 
     def make_node(self, point: Any) -> Any:  # type: ignore[override]
@@ -36,14 +34,16 @@ class _LogPosterior(Op):
 class _Parameters(Op):
     """The reported parameters at a point."""
 
-    def __init__(self, spec: Specification, posterior: Posterior) -> None:
+    def __init__(self, spec: Specification, posterior: LogPosterior) -> None:
         self.spec, self.posterior = spec, posterior
 
     def make_node(self, point: Any) -> Any:  # type: ignore[override]
-        return Apply(self, [point], [pt.tensor(dtype="float64", shape=(len(self.spec.keys),))])
+        return Apply(
+            self, [point], [pt.tensor(dtype="float64", shape=(len(self.spec.parameters),))]
+        )
 
     def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
-        outputs[0][0] = report(self.spec, Draws(*self.posterior.parameters(inputs[0][None])))[0]
+        outputs[0][0] = self.spec.report(self.posterior.parameters(inputs[0][None]))[0]
 
 
 @numba_funcify.register(_LogPosterior)
@@ -54,10 +54,10 @@ def _through_python(op: Op, node: Any, **options: Any) -> Any:
         return generate_fallback_impl(op, node, **options)
 
 
-def as_pymc(spec: Specification, posterior: Posterior) -> pm.Model:
+def as_pymc(spec: Specification, posterior: LogPosterior) -> pm.Model:
     """Wrap a posterior, with a deterministic for each part of the model."""
-    groups = variables(spec.keys)
-    coords = {f"{name}_term": [spec.keys[j][1] for j in rows] for name, rows in groups.items()}
+    groups = variables(keys := list(spec.parameters))
+    coords = {f"{name}_term": [keys[j][1] for j in rows] for name, rows in groups.items()}
     with pm.Model(coords=coords) as model:
         point = pm.Flat("whitened", shape=posterior.size)
         pm.Potential("log_posterior", _LogPosterior(posterior).make_node(point).outputs[0])

@@ -62,7 +62,7 @@ def loo() -> pd.DataFrame:
     """Compare the variance model with one variance for all, when each is true (500 subjects)."""
     full = jm.simulation.framingham_like()
     plain = {
-        "marker": full.spec.markers[0].source.formula,
+        "marker": full._spec.markers[0].source.formula,
         "event": "Surv(followup, cvd) ~ value(sbp)",
     }
     switched_off = {

@@ -154,7 +154,7 @@ def run(design: str) -> pd.DataFrame:
     fit = model.fit(draws=750, cores=1, seed=1, progressbar=False)
     table = fit.summary().drop(columns="ess_tail")
     table.insert(0, "truth", simulator.parameters)
-    events = np.sum(model.observed.follow_up.cause >= 0)
+    events = np.sum(model._observed.follow_up.cause >= 0)
     return table.assign(subjects=SUBJECTS, events=events, divergences=fit.divergences)
 
 

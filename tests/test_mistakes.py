@@ -311,7 +311,7 @@ def test_ranges_are_saved_without_anyones_value(tmp_path):
     loaded = jm.load(tmp_path / "fit.nc")
     with pytest.raises(jm.DataError, match="age is 680"):
         predict(loaded, age=680)
-    kept = json.dumps([loaded.spec.frozen[part] for part in ("covariates", "lead")])
+    kept = json.dumps([loaded._fitted.spec.frozen[part] for part in ("covariates", "lead")])
     assert not any(f"{value}," in kept for value in [S["age"].min(), S["age"].max(), 0.3])
 
 

@@ -5,12 +5,13 @@ import pytest
 
 import jmlib as jm
 from jmlib.posterior.summaries import variables
+from tests.fits import made_up
 
 
 def unsampled(model):
     values = np.random.default_rng(1).uniform(0.1, 0.3, (2, 10, len(model.parameters)))
     statistics = {"diverging": np.zeros((2, 10), bool)}
-    return jm.JointFit(model.spec, values, statistics, model.coordinates, model.observed)
+    return made_up(model, values, statistics)
 
 
 def test_only_a_name_that_is_taken_changes():

@@ -6,6 +6,7 @@ Chains are short, so nothing here judges an estimate. The operations must agree 
 import subprocess
 import sys
 import warnings
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -37,8 +38,10 @@ def study(name, seed=1):
 
 def moved(fit, key, by):
     """The same fit with one parameter moved."""
-    values = fit.values + by * np.array([other == key for other in fit.spec.keys])
-    return jm.JointFit(fit.spec, values, fit.statistics, fit.coordinates, fit.observed)
+    values = fit._fitted.values + by * np.array(
+        [other == key for other in fit._fitted.spec.parameters]
+    )
+    return jm.JointFit(replace(fit._fitted, values=values, kept={}))
 
 
 def assert_intervals(table, centre="mean"):
@@ -58,7 +61,7 @@ def test_summaries_agree(name):
     np.testing.assert_allclose(ratios["hazard_ratio"], np.exp(draws[ratios.index].median()))
     assert_intervals(fit.baseline_hazard())
     for shown in (repr(model), repr(fit), model._repr_html_(), fit._repr_html_()):
-        assert all(cause.name in shown for cause in fit.spec.causes)
+        assert all(cause.name in shown for cause in fit._fitted.spec.causes)
 
 
 def test_another_seed_finds_the_same_posterior():
@@ -70,7 +73,7 @@ def test_another_seed_finds_the_same_posterior():
 @every_model
 def test_comparison_prefers_the_fit_to_a_spoiled_one(name):
     case, model, fit = study(name)
-    spoiled = moved(fit, fit.spec.causes[-1].intercepts[0], 3)
+    spoiled = moved(fit, next(iter(fit._fitted.spec.causes[-1].baseline_parameters)), 3)
     for part in ("joint", "event"):
         table = jm.compare({"spoiled": spoiled, "fit": fit}, part=part)
         assert list(table.index) == ["fit", "spoiled"]
@@ -113,12 +116,12 @@ def test_a_prediction_uses_only_that_subjects_past(name):
 def test_no_input_of_a_prediction_is_ignored(name):
     case, _, fit = study(name)
     before = case.predict(fit.predict_survival)["mean"]
-    linked = any(cause.associations for cause in fit.spec.causes)
-    for column in [*fit.spec.predictors, *fit.spec.marker_columns * linked]:
+    linked = any(cause.associations for cause in fit._fitted.spec.causes)
+    for column in [*fit._fitted.spec.predictors, *fit._fitted.spec.marker_columns * linked]:
         after = case.with_other(column).predict(fit.predict_survival)["mean"]
         assert np.abs(after - before).max() > 1e-6, column
     scenarios = {"start": case.landmark + 0.5, "exposed": 1}
-    for column in set(scenarios) & set(fit.spec.predictors):
+    for column in set(scenarios) & set(fit._fitted.spec.predictors):
         after = case.predict(fit.predict_survival, scenario={column: scenarios[column]})["mean"]
         assert np.abs(after - before).max() > 1e-6, column
 
@@ -131,10 +134,12 @@ def test_population_curves_and_contrasts_agree(name):
     assert_intervals(whole)
     free = fit.population_survival(times, {"drug": "placebo"})["mean"].item()
     assert whole.loc["risk[placebo]", "mean"].item() == pytest.approx(1 - free)
-    if len(fit.spec.causes) > 1:
-        parts = [fit.contrast("drug", *arms, times=times, cause=c.name) for c in fit.spec.causes]
+    if len(fit._fitted.spec.causes) > 1:
+        parts = [
+            fit.contrast("drug", *arms, times=times, cause=c.name) for c in fit._fitted.spec.causes
+        ]
         np.testing.assert_allclose(sum(p["mean"][:3] for p in parts), whole["mean"][:3], atol=1e-9)
-    for marker in fit.spec.markers:
+    for marker in fit._fitted.spec.markers:
         assert_intervals(fit.population_marker(times, marker=marker.name))
         drawn = fit.trajectories(times, marker=marker.name, draws=5)
         assert list(drawn["id"]) == list(case.subjects["id"])
@@ -144,15 +149,15 @@ def test_population_curves_and_contrasts_agree(name):
 def test_checks_describe_the_fitted_data(name):
     case, model, fit = study(name)
     readings = jm.checks.marker_residuals(fit, draws=2)
-    assert len(readings) == 2 * case.visits[fit.spec.marker_columns].count().sum()
+    assert len(readings) == 2 * case.visits[fit._fitted.spec.marker_columns].count().sum()
     np.testing.assert_allclose(readings.groupby("marker")["residual"].std(), 1, atol=0.2)
     assert_intervals(jm.checks.serial_correlation(readings), "correlation")
     events = jm.checks.event_residuals(fit, draws=40, split_at=[case.landmark])
     totals = events.groupby("cause")[["event", "martingale"]].sum() / 40
-    assert totals["event"].sum() == np.sum(fit.observed.follow_up.cause >= 0)
+    assert totals["event"].sum() == np.sum(fit._fitted.observed.follow_up.cause >= 0)
     assert (totals["martingale"].abs() < np.sqrt(totals["event"])).all()
     assert (jm.checks.prior_updating(fit)["width_ratio"] > 0).all()
-    parts = {marker.name for marker in fit.spec.markers}
+    parts = {marker.name for marker in fit._fitted.spec.markers}
     assert parts < set(jm.checks.posterior_predictive(fit, replicates=3)["part"])
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*gave no replicate")
@@ -169,7 +174,7 @@ def test_a_simulated_study_can_be_modelled_again(name):
     pd.testing.assert_frame_equal(subjects[kept], case.subjects[kept].reset_index(drop=True))
     again = case._replace(visits=visits, subjects=subjects).model()
     assert set(again.parameters.get_level_values(0)) == set(fit.draws().columns.levels[0])
-    simulated, seen = (np.sum(m.observed.follow_up.cause >= 0) for m in (again, model))
+    simulated, seen = (np.sum(m._observed.follow_up.cause >= 0) for m in (again, model))
     assert abs(simulated - seen) < 4 * np.sqrt(seen)
 
 

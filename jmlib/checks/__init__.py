@@ -18,3 +18,7 @@ __all__ = [
     "prior_updating",
     "serial_correlation",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__

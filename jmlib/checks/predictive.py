@@ -3,16 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from jmlib.checks.statistics import Readings, Study, statistics
+from jmlib.checks.statistics import Measured, Sample, curve_times, statistics
 from jmlib.data.edits import with_values
+from jmlib.data.followup import Observed
 from jmlib.errors import DataError, first_few, warn
 from jmlib.fit import JointFit
-from jmlib.generation.process import ProbitTreatment, Process, plan_like
+from jmlib.generation.process import NoSurvivorsError, ProbitTreatment, Process, plan_like
 from jmlib.joint_model import JointModel
 from jmlib.kernel.jobs import Draws
-from jmlib.model.priors.coordinates import as_draws
 from jmlib.model.specification import Specification
-from jmlib.posterior.fitted import Observed
 from jmlib.posterior.summaries import tails
 from jmlib.seeds import Seed, as_integer
 
@@ -81,8 +80,8 @@ def posterior_predictive(
     >>> bool(lowest["upper"] < 0 <= lowest["observed"])  # the model allows negative roots
     True
     """
-    draws = fit.posterior(_enough(replicates))
-    return _compare(fit.spec, fit.observed, draws, by, treatment, periods, level, seed)
+    fitted, draws = fit._fitted, fit._fitted.draws(_enough(replicates))
+    return _compare(fitted.spec, fitted.observed, draws, by, treatment, periods, level, seed)
 
 
 def prior_predictive(
@@ -116,9 +115,9 @@ def prior_predictive(
     >>> prior_predictive(model, replicates=20)["statistic"].unique().tolist()
     ['distribution', 'change', 'mean', 'variance', 'survival']
     """
-    draws = as_draws(model.spec, model.prior_draws(_enough(replicates), seed).to_numpy(copy=True))
+    draws = model._spec.as_draws(model.prior_draws(_enough(replicates), seed).to_numpy(copy=True))
     with np.errstate(over="ignore", invalid="ignore"):  # wide priors allow infinite hazards
-        return _compare(model.spec, model.observed, draws, by, treatment, periods, level, seed)
+        return _compare(model._spec, model._observed, draws, by, treatment, periods, level, seed)
 
 
 def _enough(replicates: int) -> int:
@@ -146,7 +145,7 @@ def _replicates(
     draws: Draws,
     treatment: ProbitTreatment | None,
     seed: Seed,
-) -> list[Study]:
+) -> list[Sample]:
     (cohort, follow_up), studies, failure = observed, [], None
     generator = np.random.default_rng(as_integer(seed)).spawn(1)[0]  # not the priors' stream
     if treatment is not None:
@@ -157,19 +156,24 @@ def _replicates(
         start = cohort.constant[treatment.column].numbers
         before_entry = np.where(start < follow_up.entry, start, np.nan)
         cohort = with_values(cohort, treatment.column, before_entry)
+    # Event times need only be finer than the points of the curves.
+    gaps = np.diff(curve_times(follow_up), prepend=follow_up.entry.min())
+    rounds = int(np.clip(np.log(gaps.sum() / gaps.min()) / np.log(6) + 1, 2, 6))
     for k in range(len(draws.theta)):
         plan = plan_like(cohort, follow_up, generator)
         try:
-            process = Process(spec, draws.take(slice(k, k + 1)), plan, generator, treatment)
-        except ValueError as error:
+            process = Process(
+                spec, draws.take(slice(k, k + 1)), plan, generator, treatment, checked=False
+            )
+        except NoSurvivorsError as error:
             failure = error
             continue
-        made = process.study(rounds=2)  # finer times would not show in a curve of 20 points
+        made = process.study(rounds)
         readings = {
-            name: Readings(*(column[~np.isnan(y)] for column in (*made.cohort.visits, y)))
+            name: Measured(*(column[~np.isnan(y)] for column in (*made.cohort.visits, y)))
             for name, y in made.readings.items()
         }
-        studies.append(Study(readings, made.follow_up))
+        studies.append(Sample(readings, made.follow_up))
     if failure is not None:
         if not studies:
             raise failure
@@ -199,8 +203,8 @@ def _compare(
     (low, high), groups, readings = tails(level), _groups(observed, by), {}
     for marker in spec.markers:
         points, y = marker.readings(observed.cohort)
-        readings[marker.name] = Readings(points.subject, points.time, y)
-    studies = [Study(readings, observed.follow_up)]
+        readings[marker.name] = Measured(points.subject, points.time, y)
+    studies = [Sample(readings, observed.follow_up)]
     studies += _replicates(spec, observed, draws, treatment, seed)
     tables = []
     for group, members in groups.items():

@@ -11,40 +11,33 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from jmlib.data.cohort import Cohort
 from jmlib.fit import JointFit
-from jmlib.inference.integrator import redraw_effects
 from jmlib.kernel.jobs import Draws
+from jmlib.posterior.fitted import Fitted
 from jmlib.posterior.summaries import tails
 from jmlib.seeds import Seed
 
-_REPEATS = 8
 _RESIDUAL_COLUMNS = "draw", "marker", "time", "reading", "fitted", "sd", "residual"
 
 
-def _drawn(fit: JointFit, draws: int, seed: Seed) -> tuple[Draws, np.ndarray]:
+def _drawn(fit: Fitted, draws: int, seed: Seed) -> tuple[Draws, np.ndarray]:
     """Choose draws of the parameters, and draw the effects by draw, subject and effect."""
-    stored = fit.posterior(max(draws, 500))
-    if not 1 <= draws <= len(stored.theta):
+    if not 1 <= draws <= len(fit.theta):
         raise ValueError(f"draws must be from 1 to the number in the fit, not {draws}.")
-    rng, n = np.random.default_rng(seed), len(fit.observed.cohort)
-    chosen = stored.take(rng.choice(len(stored.theta), draws, replace=False))
-    # At one draw all subjects pick from the same few points, whose flaws would add up across
-    # subjects. So each takes their effects from one of several repeats of that draw.
-    repeated = chosen.take(np.repeat(np.arange(draws), _REPEATS))
-    effects = redraw_effects(fit.assembly, repeated, int(rng.integers(2**32)))
-    rows = _REPEATS * np.arange(draws)[:, None] + rng.integers(_REPEATS, size=(draws, n))
-    return chosen, effects[rows, np.arange(n)]
+    generator = np.random.default_rng(seed)
+    chosen = fit.spec.as_draws(generator.choice(fit.theta, draws, replace=False))
+    return chosen, fit.evaluator.integrator.draw_effects(chosen, generator)
 
 
-def _tidy(fit: JointFit, subject: np.ndarray, columns: dict[str, np.ndarray]) -> pd.DataFrame:
+def _tidy(cohort: Cohort, subject: np.ndarray, columns: dict[str, np.ndarray]) -> pd.DataFrame:
     """Stack columns that are by row, or by draw and row, with subjects in the user's order."""
-    cohort = fit.observed.cohort
     order = cohort.listed_order(subject)
     arrays = [array[:, order] for array in np.broadcast_arrays(*columns.values())]
     table = pd.DataFrame({name: a.ravel() for name, a in zip(columns, arrays, strict=True)})
-    draws = len(arrays[0])
-    table.insert(0, cohort.id, cohort.labels[np.tile(subject[order], draws)])
-    table.insert(0, "draw", np.repeat(np.arange(draws), len(subject)))
+    table.insert(0, "draw", np.repeat(np.arange(len(arrays[0])), len(subject)))
+    id = "subject" if cohort.id in table else cohort.id
+    table.insert(1, id, cohort.labels[np.tile(subject[order], len(arrays[0]))])
     return table
 
 
@@ -82,23 +75,21 @@ def marker_residuals(fit: JointFit, *, draws: int = 20, seed: Seed = 0) -> pd.Da
     >>> len(residuals), round(residuals["residual"].std())
     (1405, 1)
     """
-    spec, cohort = fit.spec, fit.observed.cohort
-    chosen, effects = _drawn(fit, draws, seed)
+    spec, cohort = fit._fitted.spec, fit._fitted.observed.cohort
+    chosen, effects = _drawn(fit._fitted, draws, seed)
     tables = []
     for marker in spec.markers:
         points, y = marker.readings(cohort)
-        at = spec.keys, chosen.theta, effects[:, points.subject]
-        fitted = marker.mean(points).evaluate(*at)
-        sd = np.exp(marker.log_variance(points).evaluate(*at) / 2)
+        given = marker.predictors(points, spec.position, chosen.theta, effects[:, points.subject])
         columns = {
             "marker": np.array(marker.name),
             "time": points.time,
             "reading": y,
-            "fitted": fitted,
-            "sd": sd,
-            "residual": (y - fitted) / sd,
+            "fitted": marker.family.mean(given[0]),
+            "sd": marker.family.sd(*given),
+            "residual": marker.family.score(y, *given),
         }
-        tables.append(_tidy(fit, points.subject, columns))
+        tables.append(_tidy(cohort, points.subject, columns))
     return pd.concat(tables, ignore_index=True)
 
 
@@ -193,27 +184,25 @@ def event_residuals(
     >>> len(residuals), int(residuals["event"].sum())
     (467, 188)
     """
-    spec, (cohort, follow_up), assembly = fit.spec, fit.observed, fit.assembly
+    spec, (cohort, follow_up) = fit._fitted.spec, fit._fitted.observed
     cuts = np.unique(np.asarray(split_at, float))
     if not np.isfinite(cuts).all():
         raise ValueError(f"split_at must hold finite times, not {split_at}.")
-    chosen, effects = _drawn(fit, draws, seed)
+    chosen, effects = _drawn(fit._fitted, draws, seed)
     edges = np.r_[-np.inf, cuts, np.inf].clip(follow_up.entry[:, None], follow_up.exit[:, None])
-    hazard = assembly.hazard(edges, 2 * assembly.effort)
-    lanes = assembly.in_lanes(effects)[:, None]
-    expected = assembly.cumulative(hazard, chosen.theta, lanes)[:, :, :, 0]
+    expected = fit._fitted.evaluator.hazards(edges)(chosen.theta, effects[:, None])[:, :, :, 0]
 
     subject, period = np.nonzero(np.diff(edges) > 0)
     start, stop = edges[subject, period], edges[subject, period + 1]
-    points, at = cohort.at(subject, start), (spec.keys, chosen.theta, effects[:, subject])
+    points, at = cohort.at(subject, start), (spec.position, chosen.theta, effects[:, subject])
     values = {f"value({m.name})": m.mean(points).evaluate(*at) for m in spec.markers}
     tables = []
     for k, cause in enumerate(spec.causes):
         event = ((follow_up.cause[subject] == k) & (stop == follow_up.exit[subject])).astype(int)
-        cox_snell = expected[period, k, :, assembly.slot[subject]].T
+        cox_snell = expected[period, k, :, subject].T
         columns = {"cause": np.array(cause.name), "start": start, "stop": stop, "event": event}
         columns |= {"cox_snell": cox_snell, "martingale": event - cox_snell}
-        tables.append(_tidy(fit, subject, columns | values))
+        tables.append(_tidy(cohort, subject, columns | values))
     return pd.concat(tables, ignore_index=True)
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from jmlib.data.followup import FollowUp
 
 SHARES = np.array([0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.975, 0.99])
-_CURVE_POINTS = 20
+_CURVE_POINTS = 24
 
 
-class Readings(NamedTuple):
+class Measured(NamedTuple):
     """One marker's readings on the modelled scale, sorted by subject and time."""
 
     subject: np.ndarray
@@ -19,22 +19,19 @@ class Readings(NamedTuple):
     value: np.ndarray
 
 
-class Study(NamedTuple):
+class Sample(NamedTuple):
     """The readings by marker, and everyone's outcome: observed or simulated."""
 
-    readings: dict[str, Readings]
+    readings: dict[str, Measured]
     follow_up: FollowUp
 
-    def among(self, kept: np.ndarray) -> "Study":
+    def among(self, kept: np.ndarray) -> "Sample":
         """Keep the subjects for whom `kept` is true."""
         readings = {
-            name: Readings(*(column[kept[own.subject]] for column in own))
+            name: Measured(*(column[kept[own.subject]] for column in own))
             for name, own in self.readings.items()
         }
-        outcome = self.follow_up
-        return Study(
-            readings, FollowUp(outcome.entry[kept], outcome.exit[kept], outcome.cause[kept])
-        )
+        return Sample(readings, self.follow_up.among(kept))
 
 
 class Statistic(NamedTuple):
@@ -43,14 +40,14 @@ class Statistic(NamedTuple):
     name: str
     part: str
     at: np.ndarray
-    of: Callable[[Study], np.ndarray]
+    of: Callable[[Sample], np.ndarray]
 
 
 def _quantiles(values: np.ndarray) -> np.ndarray:
     return np.quantile(values, SHARES) if len(values) else np.full(len(SHARES), np.nan)
 
 
-def _of_marker(name: str, observed: Readings, periods: int) -> Iterator[Statistic]:
+def _of_marker(name: str, observed: Measured, periods: int) -> Iterator[Statistic]:
     times = cuts = np.unique(observed.time)
     if len(times) > periods:
         shares = np.arange(1, periods) / periods
@@ -63,14 +60,14 @@ def _of_marker(name: str, observed: Readings, periods: int) -> Iterator[Statisti
         counts = np.bincount(period, minlength=len(cuts) + 1) - lost
         return np.bincount(period, values, len(counts)) / np.where(counts > 0, counts, np.nan)
 
-    def mean(study: Study) -> np.ndarray:
+    def mean(study: Sample) -> np.ndarray:
         return means(*study.readings[name][1:])
 
-    def variance(study: Study) -> np.ndarray:
+    def variance(study: Sample) -> np.ndarray:
         _, time, value = study.readings[name]
         return means(time, (value - mean(study)[np.searchsorted(cuts, time)]) ** 2, lost=1)
 
-    def change(study: Study) -> np.ndarray:
+    def change(study: Sample) -> np.ndarray:
         subject, _, value = study.readings[name]
         return _quantiles(np.diff(value)[np.diff(subject) == 0])
 
@@ -93,18 +90,27 @@ def incidence(follow_up: FollowUp, times: np.ndarray, cause: int | None = None) 
     return np.cumsum(np.r_[0, drops])[np.searchsorted(steps, times, "right")]
 
 
-def statistics(observed: Study, causes: list[str], periods: int) -> Iterator[Statistic]:
+def curve_times(follow_up: FollowUp) -> np.ndarray:
+    """Choose times that are spread over both time and events, so that no spike is missed."""
+    first, last = follow_up.entry.min(), np.quantile(follow_up.exit, 0.95)
+    events = follow_up.exit[(follow_up.cause >= 0) & (follow_up.exit < last)]
+    times = np.unique(np.r_[first, events, last])
+    passed = np.searchsorted(np.sort(events), times, "right") / max(len(events), 1)
+    progress = passed + (times - first) / max(last - first, 1e-300)
+    return np.interp(np.linspace(0, progress[-1], _CURVE_POINTS + 1)[1:], progress, times)
+
+
+def statistics(observed: Sample, causes: list[str], periods: int) -> Iterator[Statistic]:
     """List the summaries, with periods and times that suit the observed study."""
     for name, readings in observed.readings.items():
         if len(readings.time):
             yield from _of_marker(name, readings, periods)
-    first, last = observed.follow_up.entry.min(), np.quantile(observed.follow_up.exit, 0.95)
-    times = np.linspace(first, last, _CURVE_POINTS + 1)[1:]
+    times = curve_times(observed.follow_up)
     part = causes[0] if len(causes) == 1 else "any cause"
     yield Statistic("survival", part, times, lambda s: 1 - incidence(s.follow_up, times))
     for k, cause in enumerate(causes if len(causes) > 1 else []):
 
-        def risk(study: Study, k: int = k) -> np.ndarray:
+        def risk(study: Sample, k: int = k) -> np.ndarray:
             return incidence(study.follow_up, times, k)
 
         yield Statistic("incidence", cause, times, risk)

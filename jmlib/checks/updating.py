@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from jmlib.fit import JointFit
+from jmlib.model.parameters import Role
 from jmlib.model.priors.coordinates import pack_coordinates
 from jmlib.model.priors.sampling import sample_prior
 from jmlib.posterior.summaries import tails
@@ -46,8 +47,9 @@ def prior_updating(fit: JointFit, *, level: float = 0.95, seed: Seed = 0) -> pd.
     >>> bool(prior_updating(fit).loc[("event", "value(cd4)"), "width_ratio"] < 0.1)
     True
     """
-    packed, posterior = pack_coordinates(fit.coordinates, fit.spec), fit.draws()
-    prior = sample_prior(fit.spec, packed, _PRIOR_DRAWS, np.random.default_rng(seed))
+    spec, posterior = fit._fitted.spec, fit.draws()
+    packed = pack_coordinates(fit._fitted.coordinates, spec)
+    prior = sample_prior(spec, packed, _PRIOR_DRAWS, np.random.default_rng(seed))
     before, after = (np.quantile(draws, tails(level), axis=0) for draws in (prior, posterior))
     columns = {
         "prior_lower": before[0],
@@ -57,5 +59,4 @@ def prior_updating(fit: JointFit, *, level: float = 0.95, seed: Seed = 0) -> pd.
         "width_ratio": (after[1] - after[0]) / (before[1] - before[0]),
         "prior_below": np.mean(prior < np.median(posterior, axis=0), axis=0),
     }
-    shown = [part != "baseline" or not term.startswith("spline[") for part, term in fit.spec.keys]
-    return pd.DataFrame(columns, posterior.columns)[shown]
+    return pd.DataFrame(columns, posterior.columns).drop(spec.having(Role.PENALISED))

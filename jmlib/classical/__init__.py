@@ -5,3 +5,7 @@ from jmlib.classical.result import CoxFit
 from jmlib.classical.rows import start_stop
 
 __all__ = ["CoxFit", "cox", "start_stop"]
+
+
+def __dir__() -> list[str]:
+    return __all__

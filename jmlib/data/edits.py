@@ -27,6 +27,20 @@ def with_changes(cohort: Cohort, rows: np.ndarray) -> Cohort:
     return edited
 
 
+def with_subjects(cohort: Cohort, kept: np.ndarray) -> Cohort:
+    """Keep the subjects for whom `kept` is true."""
+    edited = with_visits(cohort, np.flatnonzero(kept[cohort.visits.subject]))
+    edited, place = (
+        with_changes(edited, np.flatnonzero(kept[cohort.changes.subject])),
+        kept.cumsum() - 1,
+    )
+    edited.visits, edited.changes = (Times(place[s], t) for s, t in (edited.visits, edited.changes))
+    edited.ids, edited.labels = cohort.ids[kept], cohort.labels[kept]
+    edited.listed = place[cohort.listed[kept[cohort.listed]]]
+    edited.constant = {name: c.take(np.flatnonzero(kept)) for name, c in cohort.constant.items()}
+    return edited
+
+
 def with_values(cohort: Cohort, name: str, values: object) -> Cohort:
     """Give a column of the subjects other values: one for all, or one each."""
     edited, (codes, distinct) = copy(cohort), pd.factorize(pd.Series(values, range(len(cohort))))

@@ -1,10 +1,12 @@
 """When each subject was at risk and how their follow-up ended, checked against their visits."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from jmlib.data.cohort import Cohort, rounded_up
+from jmlib.data.episodes import Episodes
 from jmlib.data.tables import refuse, spell
 from jmlib.errors import DataError, first_few, warn
 
@@ -31,6 +33,18 @@ class FollowUp:
     def among(self, kept: np.ndarray) -> "FollowUp":
         """Keep some subjects."""
         return FollowUp(self.entry[kept], self.exit[kept], self.cause[kept])
+
+    def episodes(self, causes: int) -> Episodes:
+        """Return the time at risk: an episode for each subject and cause."""
+        at_risk = Episodes.between(np.c_[self.entry, self.exit], causes)
+        return at_risk._replace(event=self.cause[at_risk.subject] == at_risk.hazard)
+
+
+class Observed(NamedTuple):
+    """The data that a model is fitted to."""
+
+    cohort: Cohort
+    follow_up: FollowUp
 
 
 def which_cause(cohort: Cohort, exit: str, events: dict[str, np.ndarray]) -> np.ndarray:

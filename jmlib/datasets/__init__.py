@@ -96,3 +96,7 @@ def _read(name: str, **levels: list[str]) -> pd.DataFrame:
     factors = {column: pd.CategoricalDtype(names) for column, names in levels.items()}
     with (files(__name__) / f"{name}.csv").open("rb") as file:
         return pd.read_csv(file, dtype=factors)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -9,13 +9,17 @@ from scipy.special import ndtr
 from jmlib.data.cohort import Cohort
 from jmlib.data.edits import with_values, with_visits
 from jmlib.data.followup import FollowUp
-from jmlib.inference.evaluator import Assembly
+from jmlib.inference.hazards import Hazards, hazards_between
 from jmlib.kernel.jobs import Draws
 from jmlib.model.quadrature import count_within
 from jmlib.model.specification import Specification
 
 _CELLS = 6
 _TRIES, _MOST_FAILURES = 64, 30
+
+
+class NoSurvivorsError(ValueError):
+    """Nobody lives to their delayed entry."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ class Generated(NamedTuple):
 
     `readings` holds each marker on its modelled scale at ``cohort.visits``, with NaN where it is
     not measured; the cohort's own marker and outcome columns are not simulated ones. `effects`
-    are as the engine takes them.
+    are as the kernel takes them.
     """
 
     cohort: Cohort
@@ -68,7 +72,10 @@ class Generated(NamedTuple):
 
 
 class Process:
-    """A plan's subjects with their random effects and readings drawn, as if no event happened."""
+    """A plan's subjects with their random effects and readings drawn, as if no event happened.
+
+    If it is `checked`, the quadrature is refined until it is accurate.
+    """
 
     def __init__(
         self,
@@ -77,10 +84,12 @@ class Process:
         plan: Plan,
         generator: np.random.Generator,
         treatment: ProbitTreatment | None = None,
+        *,
+        checked: bool = True,
     ) -> None:
         self.spec, self.draw, self.generator = spec, draw, generator
         self.cohort, self.entry, self.end = plan
-        self.assembly = self._assemble()
+        self.checked, self.effort = checked, np.full(len(self.cohort), 1.5 if checked else 2)
         self.effects = self._survivors_effects()
         noise = generator.standard_normal((len(spec.markers), len(self.cohort.visits.time)))
         self.readings = self._readings(noise)
@@ -91,32 +100,32 @@ class Process:
             start = self.cohort.constant[treatment.column].numbers.copy()
             np.fmin.at(start, subject[prompts], time[prompts])
             self.cohort = with_values(self.cohort, treatment.column, start)
-            self.assembly, self.readings = self._assemble(), self._readings(noise)
+            self.readings = self._readings(noise)
 
-    def _assemble(self) -> Assembly:
-        origin = np.full(len(self.cohort), self.spec.origin)
-        unseen = with_visits(self.cohort, np.empty(0, int))
-        return Assembly(self.spec, unseen, FollowUp.censored(origin, origin), fitted=False)
-
-    def _hazards(self, edges: np.ndarray, effects: np.ndarray, effort: float = 2) -> np.ndarray:
-        """Integrate, by interval, cause, set of effects and subject."""
-        a = self.assembly
-        lanes = a.cumulative(a.hazard(edges, effort), self.draw.theta, a.in_lanes(effects)[None])
-        return lanes[:, :, 0][..., a.slot]
+    def _hazards(self, edges: np.ndarray, effects: np.ndarray) -> Hazards:
+        """Return the hazards between each subject's edges, accurate at these effects."""
+        likely = (self.draw.theta, effects[None, None]) if self.checked else None
+        hazards, self.effort = hazards_between(self.spec, self.cohort, edges, likely, self.effort)
+        return hazards
 
     def _survivors_effects(self) -> np.ndarray:
         """Draw effects from N(0, Σ), and keep them with the chance of being event-free at entry."""
         n, root = len(self.cohort), self.draw.root[0]
         effects = self.generator.standard_normal((n, len(root))) @ root.T
-        waiting = self.entry > self.spec.origin
-        failures = 0
+        if not (waiting := self.entry > self.spec.origin).any():
+            return effects
+        before, failures = (
+            self._hazards(np.c_[np.full(n, self.spec.origin), self.entry], effects),
+            0,
+        )
         while waiting.any():
             if failures == _MOST_FAILURES:
-                raise ValueError("At these parameters, hardly anyone is event-free at their entry.")
+                raise NoSurvivorsError(
+                    "At these parameters, hardly anyone is event-free at their entry."
+                )
             tried = self.generator.standard_normal((_TRIES, n, len(root))) @ root.T
-            origin = np.full(n, self.spec.origin)
-            hazard = self._hazards(np.c_[origin, np.where(waiting, self.entry, origin)], tried)
-            lives = hazard.sum(axis=(0, 1)) < self.generator.exponential(size=(_TRIES, n))
+            hazard = before(self.draw.theta, tried[None]).sum(axis=(0, 1, 2))
+            lives = hazard < self.generator.exponential(size=(_TRIES, n))
             done = np.flatnonzero(waiting & lives.any(axis=0))
             effects[done], waiting[done] = tried[lives.argmax(axis=0)[done], done], False
             failures = 0 if len(done) else failures + 1
@@ -127,15 +136,17 @@ class Process:
         for marker, errors in zip(self.spec.markers, noise, strict=True):
             rows = marker.measured(self.cohort)
             points = self.cohort.at_visits(rows)
-            given = self.spec.keys, self.draw.theta[0], self.effects[points.subject]
-            sd = np.exp(marker.log_variance(points).evaluate(*given) / 2)
+            given = self.spec.position, self.draw.theta[0], self.effects[points.subject]
             readings[marker.name] = np.full(len(errors), np.nan)
-            readings[marker.name][rows] = marker.mean(points).evaluate(*given) + sd * errors[rows]
+            readings[marker.name][rows] = marker.family.quantile(
+                errors[rows], *marker.predictors(points, *given)
+            )
         return readings
 
     def cumulative_hazard(self) -> np.ndarray:
         """Return each subject's hazard of all causes, integrated from entry to censoring."""
-        return self._hazards(np.c_[self.entry, self.end], self.effects[None]).sum(axis=(0, 1, 2))
+        hazards = self._hazards(np.c_[self.entry, self.end], self.effects)
+        return hazards(self.draw.theta, self.effects[None, None]).sum(axis=(0, 1, 2, 3))
 
     def study(self, rounds: int = 6) -> Generated:
         """Draw each event where the cumulative hazard reaches an exponential variate.
@@ -147,7 +158,11 @@ class Process:
         low, high, event = self.entry, self.end, np.zeros(n, bool)
         for turn in range(rounds):
             edges = np.linspace(low, high, _CELLS + 1, axis=1)
-            hazards = self._hazards(edges, self.effects[None], 1.5 if turn else 2)[:, :, 0]
+            if turn:  # a sixth of a cell needs no more nodes than the whole did
+                integral, _ = hazards_between(self.spec, self.cohort, edges, None, self.effort)
+            else:
+                integral = self._hazards(edges, self.effects)
+            hazards = integral(self.draw.theta, self.effects[None, None])[:, :, 0, 0]
             reached = np.cumsum(hazards.sum(axis=1), axis=0)
             event = event if turn else reached[-1] > left
             cell = (reached <= left).sum(axis=0).clip(max=_CELLS - 1)

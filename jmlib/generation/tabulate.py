@@ -57,7 +57,9 @@ def as_tables(
         subjects[name] = np.where(times < study.follow_up.exit, times, np.nan)
     subjects = subjects.assign(**outcome_columns(spec, study.follow_up))
     if effects:
-        reported = study.effects @ spec.shear.T
-        subjects = subjects.assign(**{f"b[{k}]": reported[:, j] for k, j in spec.effects.items()})
+        reported = study.effects @ spec.effects.shear.T
+        subjects = subjects.assign(
+            **{f"b[{k}]": reported[:, j] for k, j in spec.effects.labels.items()}
+        )
     visits, subjects = visits.iloc[cohort.listed_order(subject)], subjects.iloc[cohort.listed]
     return visits.reset_index(drop=True), subjects.reset_index(drop=True)

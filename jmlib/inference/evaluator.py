@@ -1,32 +1,44 @@
-"""All of a cohort's arrays, with quadrature that is refined until it is accurate."""
+"""A cohort's likelihood, with quadrature that is accurate near some parameters."""
+
+from copy import copy
+from functools import cached_property
 
 import numpy as np
 
-from jmlib.data.cohort import Cohort, Times
-from jmlib.data.followup import FollowUp
+from jmlib.data.cohort import Times
+from jmlib.data.episodes import Episodes
+from jmlib.data.followup import Observed
+from jmlib.data.tables import refuse
 from jmlib.inference import entry
-from jmlib.inference.guide import pack_readings
-from jmlib.inference.hazards import Nodes, joined, pack_hazard, place_nodes, with_events
-from jmlib.inference.packing import Catalogue
-from jmlib.inference.preconditioner import by_lane
-from jmlib.kernel.hazard import Entry, Hazard
+from jmlib.inference.guide import guide, pack_readings
+from jmlib.inference.hazards import (
+    TOLERANCE,
+    Hazards,
+    Nodes,
+    hazards_between,
+    pack_hazard,
+    place_nodes,
+    refined_effort,
+    refuse_inaccurate,
+)
+from jmlib.inference.integrator import Integrator
+from jmlib.inference.packing import Catalogue, Seating, by_lane, padded, with_mean_products
+from jmlib.kernel.hazard import Entry
 from jmlib.kernel.informed import Informed
-from jmlib.kernel.jobs import EFFECTS, Draws, Integrator, cumulative_hazards
-from jmlib.kernel.lanes import LANES
+from jmlib.kernel.jobs import Draws
 from jmlib.kernel.likelihood import Likelihood
 from jmlib.kernel.memory import aligned
 from jmlib.model.specification import Specification
 
-TOLERANCE = 3e-4
-"""The relative error allowed in a cumulative hazard, at central parameters and likely effects."""
 ENTRY_TOLERANCE = 3e-3
-"""The relative error allowed in a subject's chance of being event-free at entry."""
+"""The relative error aimed at in a subject's chance of being event-free at entry."""
+_MOST_ENTRY_ERROR = 0.1
 
-type Rule = tuple[np.ndarray, np.ndarray]
 
+class Evaluator:
+    """All that is worked out from a model and its data. Its results are in the subjects' order.
 
-class Assembly:
-    """A cohort laid out for the engine.
+    It never changes: `aimed` and `refined` return others, with the same seating.
 
     Parameters
     ----------
@@ -34,179 +46,160 @@ class Assembly:
         Scales the number of quadrature nodes.
     fitted
         Whether this is the likelihood that is fitted, to which ``integration="visits"`` applies.
-
-    Attributes
-    ----------
-    slot
-        Each subject's lane, counted through all blocks. Lanes left over hold nobody.
-    data
-        The engine's arrays.
     """
 
     def __init__(
-        self,
-        spec: Specification,
-        cohort: Cohort,
-        follow_up: FollowUp,
-        *,
-        effort: float = 1,
-        fitted: bool = True,
+        self, spec: Specification, observed: Observed, *, effort: float = 1, fitted: bool = True
     ) -> None:
-        self.spec, self.cohort, self.follow_up = spec, cohort, follow_up
-        self.catalogue, self.blocks = Catalogue(spec), -(-len(cohort) // LANES)
-        self.effort = np.full(len(cohort), float(effort))
-        self.hold_at: dict[str, Times] = {}
-        if fitted and spec.integration == "visits":
-            readings = {marker.name: marker.readings(cohort)[0] for marker in spec.markers}
-            self.hold_at = {name: Times(at.subject, at.time) for name, at in readings.items()}
-        nodes = self._to_exit(self.effort)
-        sizes = np.bincount(np.concatenate([n.subject for n in nodes]), minlength=len(cohort))
-        order = np.lexsort((follow_up.exit, sizes, spec.stratum(cohort)))
-        self.slot = np.argsort(order)
-        self.readings = pack_readings(spec.markers, cohort, self.slot, self.blocks, self.catalogue)
-        self.before = self.hazard(self._from_origin(follow_up.entry), self.effort)
-        self.entry_effort = float(effort)
-        self.rule = entry.standard_rule(spec.size, 2, effort)
-        if not np.any(follow_up.entry > spec.origin):
-            self.rule = self.rule[0][:0], self.rule[1][:0]
-        self.axes = np.tile(np.eye(spec.size), (self.blocks * LANES, 1, 1))
-        self._finish(nodes)
+        (cohort, follow_up), causes = observed, len(spec.causes)
+        self.spec, self.cohort, self._hold_at = spec, cohort, {}
+        for marker in spec.markers if fitted and spec.integration == "visits" else []:
+            points, _ = marker.readings(cohort)
+            self._hold_at[marker.name] = Times(points.subject, points.time)
+        # The nodes before entry serve both terms of the likelihood, so that their errors cancel.
+        before = Episodes.between(np.c_[np.full(len(cohort), spec.origin), follow_up.entry], causes)
+        self._episodes = before, follow_up.episodes(causes)
+        self._effort, self._entry_effort = np.full(len(cohort), float(effort)), effort
+        nodes = self._nodes(self._episodes, self._effort)
+        sizes = np.bincount(nodes.subject[nodes.event == 0], minlength=len(cohort))
+        self._seating = Seating(follow_up.exit, sizes, spec.stratum(cohort))
+        self._central: Draws
+        self._short: np.ndarray
+        self._guide, self._rule = guide(spec.markers, cohort), None
+        if np.any(follow_up.entry > spec.origin):
+            self._rule = entry.unturned(spec.effects.size, len(cohort), effort)
 
-    def _from_origin(self, time: np.ndarray) -> np.ndarray:
-        return np.c_[np.full(len(time), self.spec.origin), time]
+    def _nodes(self, stretches: tuple[Episodes, ...], effort: np.ndarray) -> Nodes:
+        return place_nodes(self.spec, self.cohort, stretches, effort, self._hold_at.values())
 
-    def _nodes(self, edges: np.ndarray, effort: np.ndarray) -> list[Nodes]:
-        visits = list(self.hold_at.values())
-        return [place_nodes(c, self.cohort, edges, effort, visits) for c in self.spec.causes]
+    def _hazards(self, stretches: tuple[Episodes, ...], effort: np.ndarray) -> Hazards:
+        nodes = self._nodes(stretches, effort)
+        return Hazards(self.spec, self.cohort, nodes, 1, self._seating, self._hold_at)
 
-    def _to_exit(self, effort: np.ndarray) -> list[Nodes]:
-        """Place nodes from the origin to each exit.
+    def _changed(self, **changes: object) -> "Evaluator":
+        changed = copy(self)
+        vars(changed).update(changes)
+        if "_rule" in changes or "_effort" in changes:
+            vars(changed).pop("data", None)
+        vars(changed).pop("integrator", None)
+        return changed
 
-        Those before entry are the ones in `before`, so that their errors cancel in the likelihood.
-        """
-        entry, exit = self.follow_up.entry, self.follow_up.exit
-        parts = (
-            self._nodes(edges, effort) for edges in (self._from_origin(entry), np.c_[entry, exit])
+    def _pack(self, stretches: tuple[Episodes, ...], rule: entry.Cubature | None) -> Likelihood:
+        spec, seating, catalogue, q = (
+            self.spec,
+            self._seating,
+            Catalogue(self.spec),
+            self.spec.effects.size,
         )
-        return [joined(pair) for pair in zip(*parts, strict=True)]
-
-    def _pack(self, nodes: list[Nodes], intervals: int) -> Hazard:
-        return pack_hazard(
-            self.spec, self.cohort, nodes, intervals, self.slot, self.catalogue, self.hold_at
+        readings = pack_readings(self._guide, seating, catalogue)
+        hazard, before = (
+            pack_hazard(
+                spec,
+                self.cohort,
+                self._nodes(each, self._effort),
+                1,
+                seating,
+                catalogue,
+                self._hold_at,
+            )
+            for each in (stretches, self._episodes[:1])
         )
-
-    def _with_events(self, nodes: list[Nodes]) -> Hazard:
-        exit, cause = self.follow_up.exit, self.follow_up.cause
-        ended = [np.flatnonzero(cause == k) for k in range(len(nodes))]
-        return self._pack(
-            [with_events(n, i, exit[i]) for n, i in zip(nodes, ended, strict=True)], 1
-        )
-
-    def _finish(self, nodes: list[Nodes]) -> None:
-        hazard, q = self._with_events(nodes), self.spec.size
-        before = Entry(self.before, by_lane(self.rule[0] @ self.axes.mT), self.rule[1])
+        survivors = Entry(before, aligned(0, q), np.empty(0))
+        if rule is not None:
+            points = padded(rule.points[seating.everyone.subjects], 0)
+            survivors = Entry(before, by_lane(points), rule.weights)
         uninformed = Informed(aligned(0), aligned(0))
-        products = self.catalogue.products()
-        self.data = Likelihood(self.blocks, q, products, self.readings, hazard, before, uninformed)
+        return Likelihood(
+            seating.blocks, q, catalogue.products(), readings, hazard, survivors, uninformed
+        )
+
+    @cached_property
+    def data(self) -> Likelihood:
+        """The kernel's arrays."""
+        return self._pack(self._episodes, self._rule)
 
     def since_entry(self) -> Likelihood:
         """Return the likelihood of time at risk alone, which ignores that entrants are survivors.
 
         It is a safe source of starting values. With effects held fixed, the true one is not.
         """
-        if not len(self.rule[1]):
-            return self.data
-        hazard = self._with_events(
-            self._nodes(np.c_[self.follow_up.entry, self.follow_up.exit], self.effort)
-        )
-        nobody = self.data.entry._replace(weight=np.empty(0))
-        return self.data._replace(products=self.catalogue.products(), hazard=hazard, entry=nobody)
+        return self.data if self._rule is None else self._pack(self._episodes[1:], None)
 
-    def hazard(self, edges: np.ndarray, effort: np.ndarray | float = 2) -> Hazard:
-        """Pack the hazards in the intervals between each subject's row of `edges`."""
-        nodes = self._nodes(edges, np.broadcast_to(effort, len(edges)))
-        return self._pack(nodes, edges.shape[1] - 1)
+    def _before_entry(self) -> Hazards:
+        return self._hazards(self._episodes[:1], self._effort)
 
-    def in_lanes(self, effects: np.ndarray) -> np.ndarray:
-        """Move effects, whose last axes are subject and effect, to the subjects' lanes."""
-        placed = np.zeros((*effects.shape[:-2], self.blocks * LANES, effects.shape[-1]))
-        placed[..., self.slot, :] = effects
-        return placed
+    def aimed(self, central: Draws) -> "Evaluator":
+        """Turn and space the rule for delayed entry to suit one draw."""
+        if self._rule is None:
+            return self
+        return self._changed(_rule=entry.aimed(self._before_entry(), central, self._entry_effort))
 
-    def cumulative(
-        self, hazard: Hazard, theta: np.ndarray, effects: np.ndarray, first: int = 0
-    ) -> np.ndarray:
-        """Integrate packed hazards, for the lanes from block `first` on.
+    def _needed(self, central: Draws, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+        integrator = Integrator(self.data, self._seating, central)
+        effects = integrator.around_mode(central)
 
-        `effects` is by draw, point, lane and effect. The result is by interval, cause, draw,
-        point and lane.
-        """
-        result = cumulative_hazards(self.catalogue.products(), hazard, theta, effects, first)
-        return result.reshape(-1, len(self.spec.causes), *result.shape[1:])
+        def integral(effort: np.ndarray) -> np.ndarray:
+            return np.where(
+                integrator.lost, 0, self._hazards(self._episodes, effort)(central.theta, effects)
+            )
 
-    def _to_entry(self, draw: Draws, points: np.ndarray) -> np.ndarray:
-        """Return the hazard up to entry at standardised effects, which are by point and lane."""
-        effects = np.broadcast_to(points, (len(points), *self.axes.shape[:2])) @ draw.root[0].T
-        return self.cumulative(self.before, draw.theta, effects[None]).sum(axis=(0, 1, 2))
+        return refined_effort(integral, self._effort, tolerance)
 
-    def _aimed(self, draw: Draws, effort: float) -> tuple[Rule, np.ndarray]:
-        q = self.spec.size
-        axes, steepness = entry.directions(q, lambda grid: self._to_entry(draw, grid[:, None]))
-        return entry.standard_rule(q, steepness, effort), axes
+    def refined(self, central: Draws) -> "Evaluator":
+        """Give more nodes to each subject who needs them at one central draw."""
+        effort, short = self._needed(central, TOLERANCE)
+        refined = self._changed(_central=central, _short=short)
+        if (effort > self._effort).any():
+            refined = refined._changed(_effort=effort)
+        if self._rule is None:
+            return refined
+        before, entry_effort = refined._before_entry(), self._entry_effort
+        for turn in range(5):
+            rule = entry.aimed(before, central, entry_effort)
+            error = np.abs(entry.error(before, central, rule, entry_effort))
+            if error.max() < (ENTRY_TOLERANCE if turn < 2 else _MOST_ENTRY_ERROR):
+                break
+            entry_effort *= 1.5
+        short = short | ~(error < _MOST_ENTRY_ERROR)
+        return refined._changed(_rule=rule, _entry_effort=entry_effort, _short=short)
 
-    def _entry_error(self, draw: Draws) -> np.ndarray:
-        """Return each lane's error in log survival to entry, judged by a finer rule."""
-        used, better = (
-            weights @ np.exp(-self._to_entry(draw, (points @ axes.mT).swapaxes(0, 1))) + 1e-300
-            for (points, weights), axes in [
-                (self.rule, self.axes),
-                self._aimed(draw, 1.6 * self.entry_effort),
-            ]
-        )
-        return np.log(used / better)
-
-    def aim(self, central: Draws) -> None:
-        """Turn and space the rule for delayed entry to suit these parameters."""
-        if len(self.rule[1]):
-            self.rule, self.axes = self._aimed(central, self.entry_effort)
-            rule = Entry(self.before, by_lane(self.rule[0] @ self.axes.mT), self.rule[1])
-            self.data = self.data._replace(entry=rule)
-
-    def entry_is_accurate(self, draws: Draws) -> bool:
-        """Whether the rule for delayed entry holds across these draws."""
-        if not len(self.rule[1]):
+    def holds_across(self, draws: Draws) -> bool:
+        """Whether the quadrature is still accurate at a posterior's draws."""
+        if (self._needed(draws.mean(), 10 * TOLERANCE)[0] > self._effort).any():
+            return False
+        if self._rule is None:
             return True
-        rows = range(len(draws.theta))
-        errors = [self._entry_error(draws.take(slice(k, k + 1))).sum() for k in rows]
+        before, each = (
+            self._before_entry(),
+            (draws.take(slice(k, k + 1)) for k in range(len(draws.theta))),
+        )
+        errors = [entry.error(before, draw, self._rule, self._entry_effort).sum() for draw in each]
         # A constant error does no harm. One that varies this little moves no estimate by 0.2 SD.
         return bool(np.std(errors) < 0.2)
 
-    def refine(self, central: Draws) -> None:
-        """Give more nodes to each subject whose cumulative hazard needs them."""
-        axes = 1.5 * np.eye(self.spec.size)
-        around_mode = np.r_[axes, -axes][None]
-        *_, effects = Integrator(self.data, central).sample(
-            central, around_mode, range(self.blocks), EFFECTS
-        )
-        effort = self.effort.copy()
+    @cached_property
+    def integrator(self) -> Integrator:
+        """Integrals over the random effects, once it is `refined`. Failures are refused."""
+        integrator = Integrator(self.data, self._seating, self._central)
+        if integrator.lost.any():
+            problem = "The readings are too extreme for these parameters"
+            remedy = "Check their unit, and the covariates'."
+            refuse(problem, self.cohort.ids[integrator.lost], remedy)
+        refuse_inaccurate(self.cohort, self._short)
+        return integrator
 
-        def integral(hazard: Hazard) -> np.ndarray:
-            uneventful = hazard._replace(event=np.zeros_like(hazard.event))
-            return self.cumulative(uneventful, central.theta, effects)[0, :, 0][..., self.slot]
+    def hazards(self, edges: np.ndarray) -> Hazards:
+        """Return the hazards between each subject's `edges`, for the integrator's batches."""
+        likely = self._central.theta, self.integrator.around_mode(self._central)
+        given = self.spec, self.cohort, edges, likely, 1.5, self._seating, self._hold_at
+        return hazards_between(*given)[0]
 
-        coarse = integral(self.data.hazard)
-        for _ in range(5):
-            fine = integral(self._pack(self._to_exit(1.6 * effort), 1))
-            if not (short := (np.abs(coarse - fine) > TOLERANCE * fine).any(axis=(0, 1))).any():
-                break
-            effort[short] *= 1.6
-            coarse[..., short] = fine[..., short]
-        if (effort > self.effort).any():
-            self.effort = effort
-            self.before = self.hazard(self._from_origin(self.follow_up.entry), effort)
-            self._finish(self._to_exit(effort))
-        self.aim(central)
-        for _ in range(2 if len(self.rule[1]) else 0):
-            if np.abs(self._entry_error(central)).max() > ENTRY_TOLERANCE:
-                self.entry_effort *= 1.5
-                self.aim(central)
+    def at_mean(self, theta: np.ndarray) -> tuple[Integrator, Draws]:
+        """Return an integrator and the draw at which each log hazard is its mean over `theta`.
+
+        An association times a fixed effect counts as a parameter. The product of their means
+        would miss their covariance, and so shift the hazard away from where the data put it.
+        """
+        products, mean = with_mean_products(self.data.products, theta)
+        draw = Draws(mean, self.spec.as_draws(theta.mean(axis=0)[None]).root)
+        return Integrator(self.data._replace(products=products), self._seating, draw), draw

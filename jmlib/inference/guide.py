@@ -1,4 +1,8 @@
-"""The markers' readings, rotated into a few rows a subject that have the same likelihood.
+"""The guide: normal rows that tell the whitening where each subject's random effects lie.
+
+Whitening is only a change of variable, so any normal stand-in for the data leaves the posterior
+exact. A normal marker is its own guide, and its rows are scored too. Those of a variance effect
+are pseudo-readings, which are not.
 
 Readings with one variance can be multiplied by any orthogonal matrix. One such matrix leaves as
 many rows as the design has rank, and one more that holds the residual sum of squares. So a
@@ -11,14 +15,14 @@ import numpy as np
 from scipy.special import digamma, polygamma
 
 from jmlib.data.cohort import Cohort
-from jmlib.inference.packing import Catalogue, Layout, SparseBuilder
+from jmlib.inference.packing import Catalogue, Layout, Seating, SparseBuilder
 from jmlib.kernel.whitening import Readings
 from jmlib.model.columns import Linear
 from jmlib.model.markers import MarkerModel
 
 
-class _Rows(NamedTuple):
-    """One group of the engine's readings."""
+class Rows(NamedTuple):
+    """One group of the kernel's readings."""
 
     subject: np.ndarray
     y: np.ndarray
@@ -52,7 +56,7 @@ def _rotate(group: np.ndarray, design: np.ndarray, y: np.ndarray) -> tuple[np.nd
     return *(np.concatenate(part) for part in zip(*parts, strict=True)), squares, df
 
 
-def _marker_rows(marker: MarkerModel, cohort: Cohort) -> list[_Rows]:
+def _marker_rows(marker: MarkerModel, cohort: Cohort) -> list[Rows]:
     """Return a marker's rows, after the pseudo-readings of its variance effect if it has one."""
     points, y = marker.readings(cohort)
     mean, variance = marker.mean(points), marker.log_variance(points)
@@ -65,7 +69,7 @@ def _marker_rows(marker: MarkerModel, cohort: Cohort) -> list[_Rows]:
     owner, design, values, _, _ = _rotate(group, mean.matrix, y)
     counts = np.zeros(len(owner))
     counts[np.unique(owner, return_index=True)[1]] = np.bincount(group)
-    rows = _Rows(
+    rows = Rows(
         points.subject[leaders[owner]],
         values,
         counts,
@@ -86,20 +90,20 @@ def _marker_rows(marker: MarkerModel, cohort: Cohort) -> list[_Rows]:
     estimate = (np.log(squares[who] / 2) - digamma(df[who] / 2)) * root[:, 0]
     typical = Linear(fixed, root * sums[who] / np.bincount(points.subject)[who, None])
     nothing = Linear([], root[:, :0])
-    return [_Rows(who, estimate, 0 * estimate, typical, nothing, marker.own, root, -1), rows]
+    return [Rows(who, estimate, 0 * estimate, typical, nothing, marker.own, root, -1), rows]
 
 
-def pack_readings(
-    markers: list[MarkerModel], cohort: Cohort, slot: np.ndarray, blocks: int, catalogue: Catalogue
-) -> Readings:
-    """Pack every marker's rows."""
-    groups = sorted(
-        (rows for marker in markers for rows in _marker_rows(marker, cohort)),
-        key=lambda rows: rows.first,
-    )
+def guide(markers: list[MarkerModel], cohort: Cohort) -> list[Rows]:
+    """Return every marker's rows, in the order of the effects that they speak of."""
+    groups = (rows for marker in markers for rows in _marker_rows(marker, cohort))
+    return sorted(groups, key=lambda rows: rows.first)
+
+
+def pack_readings(groups: list[Rows], seating: Seating, catalogue: Catalogue) -> Readings:
+    """Pack those rows."""
     segment = np.repeat(np.arange(len(groups)), [len(rows.y) for rows in groups])
     subject = np.concatenate([rows.subject for rows in groups])
-    layout = Layout(slot[subject], segment, blocks, len(groups))
+    layout = Layout(seating, subject, segment, len(groups))
     mean, variance = (
         SparseBuilder(layout.start[-1], catalogue),
         SparseBuilder(layout.start[-1], catalogue),
@@ -114,7 +118,7 @@ def pack_readings(
                 builder.add(coefficient, layout.row[own], layout.lane[own], values)
     first = np.array([rows.first for rows in groups])
     return Readings(
-        len(groups) - len(markers),
+        sum(rows.own >= 0 for rows in groups),
         layout.longest,
         first,
         first + widths,

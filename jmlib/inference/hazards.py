@@ -1,65 +1,66 @@
-"""The hazards at quadrature nodes, between any times for each subject."""
+"""The hazards at quadrature nodes, with as many nodes as each subject needs."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from jmlib.data.cohort import Cohort, Points, Times
-from jmlib.inference.packing import Catalogue, Layout, SparseBuilder
+from jmlib.data.episodes import Episodes
+from jmlib.data.tables import refuse
+from jmlib.inference.packing import (
+    Batch,
+    Catalogue,
+    Layout,
+    Seating,
+    SparseBuilder,
+    by_lane,
+    padded,
+)
+from jmlib.kernel import jobs
+from jmlib.kernel.compiled import run
 from jmlib.kernel.hazard import Hazard
 from jmlib.kernel.lanes import LANES
-from jmlib.model.causes import Cause
-from jmlib.model.quadrature import Pieces, cut, gauss
+from jmlib.kernel.memory import Pinned, aligned
 from jmlib.model.specification import Specification
 
-_LEAST_NODES = 1.5
+TOLERANCE = 3e-4
+"""The relative error allowed in a cumulative hazard, at central parameters and likely effects."""
+_ROUNDS, _GROWTH = 9, 1.6
 
 
 class Nodes(NamedTuple):
-    """One cause's nodes. One that marks an event has no weight."""
+    """Times at which a hazard is evaluated. One that marks an event has no weight."""
 
     subject: np.ndarray
-    interval: np.ndarray
+    hazard: np.ndarray
+    period: np.ndarray
     time: np.ndarray
     weight: np.ndarray
     event: np.ndarray
 
+    def take(self, rows: np.ndarray) -> "Nodes":
+        """Keep some."""
+        return Nodes(*(column[rows] for column in self))
+
 
 def place_nodes(
-    cause: Cause, cohort: Cohort, edges: np.ndarray, effort: np.ndarray, more: list[Times]
+    spec: Specification,
+    cohort: Cohort,
+    stretches: Iterable[Episodes],
+    effort: np.ndarray,
+    more: Iterable[Times] = (),
 ) -> Nodes:
-    """Place nodes in the intervals between each subject's `edges`, split at `more` times too.
-
-    A subject's number of nodes is about proportional to their `effort`.
-    """
-    (origin, end), baseline, intervals = cause.span, cause.baseline, edges.shape[1] - 1
-    subject = np.repeat(np.arange(len(cohort)), intervals)
-    breaks = Times.join(cause.breaks(cohort) + more)
-    pieces = cut(edges[:, :-1].ravel(), edges[:, 1:].ravel(), subject, breaks)
-    who = subject[pieces.owner]
-    low, high, first, last = (
-        (time - origin) ** (1 / baseline.warp)
-        for time in (pieces.low, pieces.high, edges[who, 0], edges[who, -1])
-    )
-    wanted = _LEAST_NODES + baseline.nodes * (high - low) / np.fmax(last - first, 1e-300)
-    wanted += baseline.bends(cause.edges) * (pieces.high - pieces.low) / (end - origin)
-    rule = gauss(Pieces(pieces.owner, low, high), np.ceil(effort[who] * wanted - 1e-9).astype(int))
-    weight = rule.weight * baseline.warp * rule.time ** (baseline.warp - 1)
-    # On an age scale, a node very near the origin must not round to it.
-    time = np.fmax(origin + rule.time**baseline.warp, np.nextafter(origin, np.inf))
-    return Nodes(*np.divmod(rule.owner, intervals), time, weight, np.zeros(len(time)))
-
-
-def joined(parts: Iterable[Nodes]) -> Nodes:
-    """Put nodes one after another."""
+    """Place nodes in some sets of episodes, split at `more` times too, and at their events."""
+    parts = []
+    for episodes in stretches:
+        subject, hazard, _, stop, event, period = episodes
+        for k, cause in enumerate(spec.causes):
+            owner, time, weight = cause.nodes(cohort, episodes.of(k), effort, more)
+            rows = np.flatnonzero(hazard == k)[owner]
+            parts.append(Nodes(subject[rows], hazard[rows], period[rows], time, weight, 0 * time))
+        parts.append(Nodes(subject, hazard, period, stop, 0.0 * event, 1.0 * event).take(event))
     return Nodes(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def with_events(nodes: Nodes, subject: np.ndarray, time: np.ndarray) -> Nodes:
-    """Add a node for each event."""
-    events = subject, np.zeros(len(time), int), time, np.zeros(len(time)), np.ones(len(time))
-    return joined([nodes, Nodes(*events)])
 
 
 def _last_visits(nodes: Nodes, cohort: Cohort, visits: Times, origin: float) -> Points:
@@ -71,31 +72,27 @@ def _last_visits(nodes: Nodes, cohort: Cohort, visits: Times, origin: float) -> 
 def pack_hazard(
     spec: Specification,
     cohort: Cohort,
-    by_cause: list[Nodes],
-    intervals: int,
-    slot: np.ndarray,
+    pooled: Nodes,
+    periods: int,
+    seating: Seating,
     catalogue: Catalogue,
-    hold_at: dict[str, Times],
+    hold_at: Mapping[str, Times],
 ) -> Hazard:
-    """Pack the log hazard at the nodes. Segment number interval × causes + cause holds each.
+    """Pack the log hazard at the nodes. Segment number period × causes + cause holds each.
 
     The markers in `hold_at` keep the values that they had at the last of those times.
     """
-    causes, blocks = len(by_cause), -(-len(cohort) // LANES)
-    cause_of = np.repeat(np.arange(causes), [len(nodes.time) for nodes in by_cause])
-    pooled = joined(by_cause)
-    segments = intervals * causes
-    layout = Layout(slot[pooled.subject], pooled.interval * causes + cause_of, blocks, segments)
-    steady = SparseBuilder(blocks * segments, catalogue)
+    segments, segment = periods * len(spec.causes), pooled.period * len(spec.causes) + pooled.hazard
+    layout = Layout(seating, pooled.subject, segment, segments)
+    steady = SparseBuilder(seating.blocks * segments, catalogue)
     fixed, random = (
         SparseBuilder(layout.start[-1], catalogue),
         SparseBuilder(layout.start[-1], catalogue),
     )
     stratum = spec.stratum(cohort)
-    for k, (cause, nodes) in enumerate(zip(spec.causes, by_cause, strict=True)):
-        row, group, lane = (
-            array[cause_of == k] for array in (layout.row, layout.group, layout.lane)
-        )
+    for k, cause in enumerate(spec.causes):
+        nodes = pooled.take(own := pooled.hazard == k)
+        row, group, lane = layout.row[own], layout.group[own], layout.lane[own]
         _, leaders, led_by = np.unique(group * LANES + lane, return_index=True, return_inverse=True)
         held = {name: _last_visits(nodes, cohort, at, spec.origin) for name, at in hold_at.items()}
         points = cohort.at(nodes.subject, nodes.time)
@@ -114,3 +111,92 @@ def pack_hazard(
     designs = steady.build(), fixed.build(), random.build()
     weight, event = layout.dense(pooled.weight), layout.dense(pooled.event)
     return Hazard(segments, layout.longest, layout.start, *designs, weight, event)
+
+
+class Hazards:
+    """Cumulative hazards over some nodes, for any parameters and effects."""
+
+    def __init__(
+        self,
+        spec: Specification,
+        cohort: Cohort,
+        nodes: Nodes,
+        periods: int,
+        seating: Seating,
+        hold_at: Mapping[str, Times],
+    ) -> None:
+        catalogue, self.seating, self._causes = Catalogue(spec), seating, len(spec.causes)
+        timed = nodes.take(nodes.event == 0)
+        self._pinned = Pinned(
+            pack_hazard(spec, cohort, timed, periods, seating, catalogue, hold_at)
+        )
+        self._products = catalogue.products()
+
+    def __call__(
+        self, theta: np.ndarray, effects: np.ndarray, batch: Batch | None = None
+    ) -> np.ndarray:
+        """Integrate for everyone, or for the subjects of a batch.
+
+        `effects` is by draw, point, subject and effect. The result is by period, cause, draw,
+        point and subject.
+        """
+        if batch is None:
+            everyone = self.seating.everyone
+            return self(theta, effects[:, :, everyone.subjects], everyone)[..., self.seating.slot]
+        effects, hazard = padded(effects, 2), self._pinned.record
+        lanes = by_lane(effects.reshape(-1, effects.shape[-1]))
+        result, blocks = aligned(hazard.segments, len(lanes)), effects.shape[2] // LANES
+        given = batch.first, blocks, np.ascontiguousarray(theta), lanes, result
+        run(jobs.accumulate, jobs.Accumulation(hazard, self._products, *given), self._pinned)
+        return result.reshape(-1, self._causes, *effects.shape[:3])[..., : len(batch.subjects)]
+
+
+def refined_effort(
+    integral: Callable[[np.ndarray], np.ndarray], effort: np.ndarray, tolerance: float = TOLERANCE
+) -> tuple[np.ndarray, np.ndarray]:
+    """Raise each subject's effort until more changes nothing. Return it, and who is still short."""
+    coarse, effort = integral(effort), effort.copy()
+    for _ in range(_ROUNDS):
+        fine = integral(_GROWTH * effort)
+        agree = np.abs(coarse - fine) <= tolerance * fine + 1e-9
+        if not (short := ~agree.reshape(-1, len(effort)).all(axis=0)).any():
+            break
+        effort[short] *= _GROWTH
+        coarse[..., short] = fine[..., short]
+    return effort, short
+
+
+def refuse_inaccurate(cohort: Cohort, short: np.ndarray) -> None:
+    """Refuse to go on with subjects whose quadrature failed."""
+    if short.any():
+        remedy = "Check the parameters. For many events just after the origin, use a spline."
+        refuse("The hazard is too sharp to integrate accurately", cohort.ids[short], remedy)
+
+
+def hazards_between(
+    spec: Specification,
+    cohort: Cohort,
+    edges: np.ndarray,
+    likely: tuple[np.ndarray, np.ndarray] | None,
+    effort: np.ndarray | float = 1,
+    seating: Seating | None = None,
+    hold_at: Mapping[str, Times] | None = None,
+) -> tuple[Hazards, np.ndarray]:
+    """Return the hazards in the periods between each subject's `edges`, and the effort spent.
+
+    That is raised until they are accurate at one `likely` θ and its effects, if those are given.
+    """
+    episodes, periods = Episodes.between(edges, len(spec.causes)), edges.shape[1] - 1
+    seats, held, built = seating or Seating(spec.stratum(cohort)), hold_at or {}, {}
+
+    def build(effort: np.ndarray) -> Hazards:
+        if (key := effort.tobytes()) not in built:
+            nodes = place_nodes(spec, cohort, [episodes], effort, held.values())
+            built[key] = Hazards(spec, cohort, nodes, periods, seats, held)
+        return built[key]
+
+    effort = np.broadcast_to(effort, len(cohort)).astype(float)
+    if likely is not None:  # beyond a cumulative hazard of 40, nobody is left to be wrong about
+        effort, short = refined_effort(lambda each: np.fmin(build(each)(*likely), 40), effort)
+        refuse_inaccurate(cohort, short)
+    return build(effort), effort

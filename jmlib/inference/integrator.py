@@ -1,16 +1,31 @@
-"""Each subject's log-likelihood with their random effects integrated out."""
+"""Integrals over each subject's random effects, at given parameters.
 
+They are importance sampled in the whitened z, from a normal fitted at the subject's mode. The
+points are a scrambled Sobol sequence, the same for every subject, so a result is deterministic and
+does not depend on who else is in the data.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
-from jmlib.inference.evaluator import Assembly
-from jmlib.kernel.jobs import CONDITIONAL, EFFECTS, Draws, Integrator, normal_points
-from jmlib.seeds import Seed
+from jmlib.inference.packing import Batch, Seating, by_lane, by_subject, padded
+from jmlib.inference.preconditioner import inverse_root
+from jmlib.kernel import jobs
+from jmlib.kernel.compiled import run
+from jmlib.kernel.jobs import CONDITIONAL, DENSITY, EFFECTS, GRADIENT, Draws
+from jmlib.kernel.lanes import LANES
+from jmlib.kernel.likelihood import Likelihood
+from jmlib.kernel.memory import Pinned, aligned
 
 TARGET_ERROR = 0.01
 """Points are added until a draw's error, as a root mean square over subjects, is below this."""
-_MOST_POINTS = 1024
+_MOST_POINTS, _MOST_ERROR = 1024, 0.2
+_WIDENING = 1.15
+"""Keeps the importance weights bounded where an event skews the posterior."""
 
 
 class Marginal(NamedTuple):
@@ -20,56 +35,182 @@ class Marginal(NamedTuple):
     error: np.ndarray
 
 
+class Weighted(NamedTuple):
+    """A batch's marginal log-likelihoods, and its weights and values by draw, point and subject."""
+
+    batch: Batch
+    marginal: np.ndarray
+    weights: np.ndarray
+    values: np.ndarray
+
+
 def thinned(count: int, most: int) -> np.ndarray:
     """Choose at most so many evenly spaced draws."""
     return np.linspace(0, count, min(count, most), endpoint=False).astype(int)
 
 
-def _integrate(integrator: Integrator, draws: Draws, count: int, scramble: int = 0) -> np.ndarray:
-    points = normal_points(integrator.data.effects, len(draws.theta), count, scramble)
-    batches = integrator.batches(len(draws.theta) * count)
-    return np.hstack([integrator.sample(draws, points, blocks)[0] for blocks in batches])
+@lru_cache(maxsize=16)
+def normal_points(q: int, draws: int, count: int, scramble: int = 0) -> np.ndarray:
+    """Return `count` standard normal points for each draw, in pairs of opposite sign."""
+    from scipy.stats import qmc
+
+    pairs = draws * count // 2
+    uniform = qmc.Sobol(q, rng=scramble).random_base2(int(np.ceil(np.log2(pairs))))[:pairs]
+    half = ndtri(uniform + 2.0**-31).reshape(draws, count // 2, q)
+    return np.concatenate([half, -half], axis=1)
 
 
-def marginal_log_likelihood(
-    assembly: Assembly, draws: Draws, points: int | None = None
-) -> Marginal:
-    """Integrate at every draw, with so many `points` each or as many as are needed."""
-    integrator = Integrator(assembly.data, draws.mean())
-    some, count = draws.take(thinned(len(draws.theta), 16)), points or 16
-    while True:
-        first, second = (_integrate(integrator, some, count, k)[:, assembly.slot] for k in (0, 1))
-        error = np.sqrt(np.mean((first - second) ** 2, axis=0) / 2)
-        if points or count >= _MOST_POINTS or np.sqrt(np.mean(error**2)) < TARGET_ERROR:
-            break
-        count *= 2
-    if len(draws.theta) > len(some.theta):
-        return Marginal(_integrate(integrator, draws, count)[:, assembly.slot], error)
-    return Marginal((first + second) / 2, error / np.sqrt(2))
+class Integrator:
+    """Importance sampling that is fitted at one central draw.
 
+    `lost` says whose mode was not found, which happens only with absurd readings or parameters.
+    """
 
-def redraw_effects(assembly: Assembly, draws: Draws, seed: Seed) -> np.ndarray:
-    """Draw each subject's sampled effects given each draw, by draw, subject and effect."""
-    integrator, generator = Integrator(assembly.data, draws.mean()), np.random.default_rng(seed)
-    points, parts = normal_points(assembly.spec.size, len(draws.theta), 32), []
-    for blocks in integrator.batches(points.size):
-        _, weights, effects = integrator.sample(draws, points, blocks, EFFECTS)
-        below = weights.cumsum(axis=1) < generator.random((len(weights), 1, weights.shape[2]))
-        chosen = below.sum(axis=1, keepdims=True).clip(max=points.shape[1] - 1)
-        parts.append(np.take_along_axis(effects, chosen[..., None], axis=1)[:, 0])
-    return np.hstack(parts)[:, assembly.slot]
+    def __init__(self, data: Likelihood, seating: Seating, central: Draws) -> None:
+        self._pinned, self._seating, self._q = Pinned(data), seating, data.effects
+        self._nudges = np.vstack([np.zeros(self._q), 1e-5 * np.eye(self._q)])[None]
+        self._root = np.tile(np.eye(self._q), (len(seating.slot), 1, 1))
+        self._centre = np.zeros(self._root.shape[:2])
+        self._find_modes(central)
 
+    def _find_modes(self, central: Draws) -> None:
+        """Take damped Newton steps, each subject for as long as they need."""
+        mode, root = self._centre, self._root.copy()
+        best, step = np.full(len(mode), -np.inf), np.zeros_like(mode)
+        for _ in range(200):
+            self._centre = mode + step
+            density, gradient = self._for_all(central, self._nudges, GRADIENT)
+            better = (density[0] >= best) & np.isfinite(gradient).all(axis=(0, 2))
+            curvature = (gradient[0] - gradient[1:])[:, better].transpose(1, 0, 2) / 1e-5
+            mode[better], best[better] = self._centre[better], density[0, better]
+            root[better] = inverse_root(curvature)
+            step /= 2
+            step[better] = np.matvec(root[better] @ root[better], gradient[0, better])
+            step[np.abs(step).max(axis=1) < 1e-3] = 0
+            if not step.any():
+                break
+        self._centre, self._root = mode, _WIDENING * root
+        self.lost = ~(best > -1e15) | step.any(axis=1)
 
-def conditional_log_likelihoods(
-    assembly: Assembly, draws: Draws, plug_in: Draws
-) -> tuple[float, float]:
-    """Return the posterior mean of log p(data | effects), and its value at the mean effects."""
-    integrator, q = Integrator(assembly.data, plug_in), assembly.spec.size
-    points, means, effects = normal_points(q, len(draws.theta), 32), [], []
-    for blocks in integrator.batches(points.size):
-        _, weights, values = integrator.sample(draws, points, blocks, CONDITIONAL)
-        means.append(np.sum(weights * values[..., 0], where=weights > 0, axis=(0, 1)))
-        _, weights, values = integrator.sample(draws, points, blocks, EFFECTS)
-        effects.append(np.einsum("dks,dksj->sj", weights, values))
-    at_mean = integrator.conditional_at(plug_in, np.vstack(effects) / len(draws.theta))
-    return np.hstack(means)[assembly.slot].sum() / len(draws.theta), at_mean[assembly.slot].sum()
+    def _at(
+        self,
+        draws: Draws,
+        points: np.ndarray,
+        batch: Batch,
+        wanted: int,
+        own: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the log density, and what else is wanted, by draw, point and subject."""
+        q, (subjects, first) = self._q, batch
+        centre, root = (by_lane(padded(a[subjects], 0)) for a in (self._centre, self._root))
+        shape, width = (*points.shape[:2], len(centre) * LANES), (0, q, 1, q)[wanted]
+        rows = points.shape[0] * points.shape[1] * len(centre)
+        density, extra = aligned(rows), aligned(rows, width)
+        lanes = aligned(0, q) if own is None else by_lane(padded(own, 2).reshape(-1, q))
+        given = np.ascontiguousarray(points).reshape(-1, q), lanes, centre, root, density, extra
+        job = jobs.Evaluation(self._pinned.record, draws.flat(), first, wanted, *given)
+        run(jobs.evaluate, job, self._pinned)
+        values = (by_subject(extra, width) if width else extra).reshape(*shape, width)
+        return density.reshape(shape)[..., : len(subjects)], values[:, :, : len(subjects)]
+
+    def _for_all(self, draw: Draws, points: np.ndarray, wanted: int) -> list[np.ndarray]:
+        found = self._at(draw, points, self._seating.everyone, wanted)
+        return [array[0][:, self._seating.slot] for array in found]
+
+    def around_mode(self, draw: Draws) -> np.ndarray:
+        """Return effects that are likely at a draw, on all sides, by draw, point and subject."""
+        axes = 1.5 * np.eye(self._q)
+        return self._for_all(draw, np.r_[axes, -axes][None], EFFECTS)[1][None]
+
+    def weighted(
+        self,
+        draws: Draws,
+        count: int,
+        wanted: int = EFFECTS,
+        *,
+        width: int = 1,
+        scramble: int = 0,
+        generator: np.random.Generator | None = None,
+    ) -> Iterator[Weighted]:
+        """Weigh so many points at each draw, in batches that leave room for `width` values at each.
+
+        With a `generator`, each subject has random points of their own.
+        """
+        points, own = normal_points(self._q, len(draws.theta), count, scramble), None
+        squares = (points**2).sum(axis=-1, keepdims=True) / 2
+        for batch in self._seating.batches(len(draws.theta) * count * width):
+            if generator is not None:
+                half = generator.normal(
+                    size=(len(points), count // 2, len(batch.subjects), self._q)
+                )
+                points, own = np.zeros_like(points), np.concatenate([half, -half], axis=1)
+                squares = np.vecdot(own, own) / 2
+            density, values = self._at(draws, points, batch, wanted, own)
+            density += squares
+            peak = np.fmax.reduce(density, axis=1, keepdims=True)
+            weights = np.fmax(np.exp(density - peak, out=density), 0, out=density)
+            mass = weights.sum(axis=1, keepdims=True)
+            # Dividing by the rule's own estimate of ∫ N(z; mode, curvature⁻¹) dz, and not by the
+            # number of points, makes the rule exact for a normal posterior.
+            unit = np.exp((1 - _WIDENING**2) * squares).sum(axis=1)
+            volume = np.linalg.slogdet(self._root[batch.subjects] / _WIDENING).logabsdet
+            marginal = peak[:, 0] + np.log(mass[:, 0] / unit) + volume
+            yield Weighted(batch, marginal, np.divide(weights, mass, out=weights), values)
+
+    def marginal(self, draws: Draws, points: int | None = None) -> Marginal:
+        """Integrate at every draw, with so many `points` each or as many as are needed."""
+
+        def integrate(draws: Draws, scramble: int = 0) -> np.ndarray:
+            parts = self.weighted(draws, count, DENSITY, scramble=scramble)
+            return np.hstack([part.marginal for part in parts])[:, self._seating.slot]
+
+        some, count = draws.take(thinned(len(draws.theta), 16)), points or 16
+        while True:
+            first, second = integrate(some), integrate(some, 1)
+            error = np.sqrt(np.mean((first - second) ** 2, axis=0) / 2)
+            if (
+                (typical := np.sqrt(np.mean(error**2))) < TARGET_ERROR
+                or points
+                or count >= _MOST_POINTS
+            ):
+                break
+            count *= 2
+        result = Marginal((first + second) / 2, error / np.sqrt(2))
+        if len(draws.theta) > len(some.theta):
+            result = Marginal(integrate(draws), error)
+        if not (typical < _MOST_ERROR and np.all(result.values > -1e15)):
+            raise ValueError(
+                "The random effects cannot be integrated out accurately at these parameters. If "
+                "they come from a fit, check that it converged."
+            )
+        return result
+
+    def draw_effects(self, draws: Draws, generator: np.random.Generator) -> np.ndarray:
+        """Draw each subject's effects independently at each draw, by draw, subject and effect."""
+        parts = []
+        for _, _, weights, effects in self.weighted(draws, 32, width=self._q, generator=generator):
+            below = weights.cumsum(axis=1) < generator.random((len(weights), 1, weights.shape[2]))
+            chosen = below.sum(axis=1, keepdims=True).clip(max=weights.shape[1] - 1)
+            parts.append(np.take_along_axis(effects, chosen[..., None], axis=1)[:, 0])
+        return np.hstack(parts)[:, self._seating.slot]
+
+    def expected(self, draws: Draws, wanted: int) -> np.ndarray:
+        """Return the posterior mean of each subject's effects, or conditional log-likelihood."""
+        parts = [
+            np.sum(weights[..., None] * values, where=weights[..., None] > 0, axis=(0, 1))
+            for _, _, weights, values in self.weighted(draws, 32, wanted, width=self._q)
+        ]
+        return np.vstack(parts)[self._seating.slot] / len(draws.theta)
+
+    def conditional_at(self, draw: Draws, effects: np.ndarray) -> np.ndarray:
+        """Return each subject's log-likelihood given these effects, at one draw."""
+        everyone, own = self._seating.everyone, np.zeros((1, self._q + 1, *effects.shape))
+        for _ in range(3):  # Newton's method is exact for the variance effects, then for the rest
+            found = self._at(draw, self._nudges, everyone, EFFECTS, own)[1][0]
+            slopes = (found[1:] - found[0]).transpose(1, 2, 0) / 1e-5
+            own += np.linalg.solve(slopes, (effects[everyone.subjects] - found[0])[..., None])[
+                ..., 0
+            ]
+        return self._at(draw, self._nudges, everyone, CONDITIONAL, own)[1][
+            0, 0, self._seating.slot, 0
+        ]

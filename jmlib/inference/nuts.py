@@ -1,7 +1,7 @@
 """The one place that calls nutpie. Its sampler is handed our density as a C pointer.
 
-Its integrator follows a standard normal exactly, and steps only through what is left. The frame
-leaves little, so the steps stay long however many subjects there are.
+Its integrator follows a standard normal exactly, and steps only through what is left. The
+preconditioner leaves little, so the steps stay long however many subjects there are.
 """
 
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jmlib.kernel.compiled import compiled
-from jmlib.kernel.density import Posterior
+from jmlib.kernel.density import LogPosterior
 from jmlib.kernel.memory import FLOATS, view
 
 LONGEST_STEP = 0.5
@@ -39,8 +39,8 @@ def _keep_first(size: int, kept: int, point: int, result: int, address: int) -> 
     return 0
 
 
-def sample(posterior: Posterior, kept: int, spread: float, **options: Any) -> Chains:
-    """Run NUTS from points around the frame's centre, keeping the first coordinates of each."""
+def sample(posterior: LogPosterior, kept: int, spread: float, **options: Any) -> Chains:
+    """Run NUTS from points around the centre, keeping the first coordinates of each."""
     import nutpie
     import pyarrow as pa
     from nutpie.compile_pymc import CompiledPyMCModel

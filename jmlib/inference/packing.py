@@ -1,5 +1,8 @@
 """Rows that belong to subjects are laid side by side, a subject to a lane."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from jmlib.kernel.coefficients import GRID, Products, Sparse
@@ -10,17 +13,59 @@ from jmlib.model.quadrature import count_within
 from jmlib.model.specification import Specification
 
 
+def by_subject(array: np.ndarray, *shape: int) -> np.ndarray:
+    """Turn an array by block, of this shape and then by lane, into one by lane of any block."""
+    return np.moveaxis(array.reshape(-1, *shape, LANES), -1, 1).reshape(-1, *shape)
+
+
+def by_lane(array: np.ndarray) -> np.ndarray:
+    """Reverse `by_subject`, merging all axes but the last into the blocks."""
+    lanes = np.moveaxis(array.reshape(len(array) // LANES, LANES, *array.shape[1:]), 1, -1)
+    result = aligned(*lanes.shape[:-1])
+    result[:] = lanes
+    return result.reshape(math.prod(result.shape[:-2]), array.shape[-1], LANES)
+
+
+def padded(array: np.ndarray, axis: int) -> np.ndarray:
+    """Fill up the last block along an axis of subjects. Its spare lanes hold nobody."""
+    spare = [(0, -size % LANES * (k == axis)) for k, size in enumerate(array.shape)]
+    return np.pad(array, spare) if spare[axis][1] else array
+
+
+class Batch(NamedTuple):
+    """The subjects of some neighbouring blocks, and the first of those blocks."""
+
+    subjects: np.ndarray
+    first: int
+
+
+class Seating:
+    """Gives each subject a `slot`, block × LANES + lane, beside others who sort like them."""
+
+    def __init__(self, *keys: np.ndarray) -> None:
+        self.everyone = Batch(np.lexsort(keys), 0)
+        self.slot, self.blocks = np.argsort(self.everyone.subjects), -(-len(keys[0]) // LANES)
+
+    def batches(self, values_per_subject: int) -> list[Batch]:
+        """Split the subjects so that a batch's arrays stay small."""
+        size, order = max(1, 2**20 // (values_per_subject * LANES)), self.everyone.subjects
+        firsts = range(0, self.blocks, size)
+        return [Batch(order[k * LANES : (k + size) * LANES], k) for k in firsts]
+
+
 class Layout:
-    """Where each row goes, given its subject's slot (block × LANES + lane) and its segment.
+    """Where each row goes, given its subject and its segment.
 
     A block's segment has as many packed rows as its longest subject needs; the rest is zero.
     """
 
-    def __init__(self, slot: np.ndarray, segment: np.ndarray, blocks: int, segments: int) -> None:
-        block, self.lane = np.divmod(slot, LANES)
+    def __init__(
+        self, seating: Seating, subject: np.ndarray, segment: np.ndarray, segments: int
+    ) -> None:
+        block, self.lane = np.divmod(seating.slot[subject], LANES)
         self.group = block * segments + segment
         cell = self.group * LANES + self.lane
-        sizes = np.bincount(cell, minlength=blocks * segments * LANES)
+        sizes = np.bincount(cell, minlength=seating.blocks * segments * LANES)
         self.start = np.r_[0, np.cumsum(sizes.reshape(-1, LANES).max(axis=1))]
         self.row = self.start[self.group]
         self.row[np.argsort(cell, kind="stable")] += count_within(sizes)
@@ -34,7 +79,7 @@ class Layout:
 
 
 class Catalogue:
-    """Numbers the coefficients as designs are packed, then tells the engine what each one is."""
+    """Numbers the coefficients as designs are packed, then tells the kernel what each one is."""
 
     def __init__(self, spec: Specification) -> None:
         self.spec = spec
@@ -51,7 +96,7 @@ class Catalogue:
 
     def products(self) -> Products:
         """Describe every coefficient so far."""
-        position = {key: j for j, key in enumerate(self.spec.keys)}
+        position = self.spec.position
         factors, logged = np.zeros((len(self.numbers), 3), np.int64), set()
         for column, coefficient in enumerate(self.numbers):
             for place, source in enumerate(coefficient.sources):
@@ -61,6 +106,7 @@ class Catalogue:
                 factors[column, 2] = 2 * len(position) + layer
         effect = np.array([-1 if c.effect is None else c.effect for c in self.numbers], np.int64)
         return Products(
+            len(position),
             factors,
             np.flatnonzero(effect >= 0),
             effect,
@@ -68,6 +114,18 @@ class Catalogue:
             np.array([position[key] for key in self.scales], np.int64),
             np.array(list(self.scales.values()), float).reshape(-1, 2),
         )
+
+
+def with_mean_products(products: Products, theta: np.ndarray) -> tuple[Products, np.ndarray]:
+    """Make each product of two parameters a parameter, and return the means over some draws."""
+    n, factors = products.parameters, products.factors.copy()
+    pairs = np.flatnonzero(factors[:, 1])
+    values = np.c_[np.ones(len(theta)), theta, np.log(np.where(theta > 0, theta, 1))]
+    means = np.mean(values[:, factors[pairs, 0]] * values[:, factors[pairs, 1]], axis=0)
+    factors += len(pairs) * np.digitize(factors, [n + 1, 2 * n + 1])
+    factors[pairs, 0], factors[pairs, 1] = n + 1 + np.arange(len(pairs)), 0
+    wider = products._replace(parameters=n + len(pairs), factors=factors)
+    return wider, np.r_[theta.mean(axis=0), means][None]
 
 
 class SparseBuilder:

@@ -8,8 +8,19 @@ kernel knows no association term by name: ``value(y)`` is just columns with coef
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from jmlib.kernel.lanes import Lanes, total
-from jmlib.kernel.memory import Floats, Ints, LaneFloats, floats, inline, lane_floats
+from jmlib.kernel.memory import (
+    Floats,
+    Ints,
+    LaneFloats,
+    divides,
+    floats,
+    inline,
+    lane_floats,
+    within,
+)
 
 GRID = 32
 """The number of B-splines over the logarithm of an estimated scale."""
@@ -22,12 +33,32 @@ class Products(NamedTuple):
     `logged` and `scales` list the parameters behind the other factors; `ranges` limits the scales.
     """
 
+    parameters: int
     factors: Ints
     random: Ints
     effect: Ints
     logged: Ints
     scales: Ints
     ranges: Floats
+
+    def fits(self) -> bool:
+        """Whether its arrays agree."""
+        n, columns, scales = self.parameters, len(self.effect), len(self.scales)
+        return (
+            (self.factors.shape, self.ranges.shape) == ((columns, 3), (scales, 2))
+            and within(self.factors, 1 + 2 * n + GRID * scales)
+            and np.array_equal(self.random, np.flatnonzero(self.effect >= 0))
+            and within(np.r_[self.logged, self.scales], n)
+        )
+
+    def cover(self, *designs: "Sparse") -> bool:
+        """Whether they describe every column and layer of some designs."""
+        layers = 1 + GRID * len(self.scales)
+        return all(
+            within(each.column, len(self.effect))
+            and len(each.start) == 1 + each.rows * (layers if each.layered else 1)
+            for each in designs
+        )
 
 
 class Sparse(NamedTuple):
@@ -42,6 +73,11 @@ class Sparse(NamedTuple):
     start: Ints
     column: Ints
     value: LaneFloats
+
+    def fits(self) -> bool:
+        """Whether its arrays agree."""
+        entries = len(self.column)
+        return len(self.value) == entries and divides(self.start, len(self.start) - 1, entries)
 
 
 class Coefficients(NamedTuple):
@@ -59,9 +95,9 @@ class Coefficients(NamedTuple):
 
 
 @inline
-def new_coefficients(pool: Ints, products: Products, parameters: int) -> Coefficients:
+def new_coefficients(pool: Ints, products: Products) -> Coefficients:
     """Allocate the working values."""
-    factors = 1 + 2 * parameters + GRID * len(products.scales)
+    factors = 1 + 2 * products.parameters + GRID * len(products.scales)
     columns = len(products.factors)
     return Coefficients(
         floats(pool, factors, 1),

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from numba.core import caching, ccallback, event, serialize, sigutils
+from numba.core import caching, ccallback, config, event, serialize, sigutils
 
 from jmlib.kernel.memory import Pinned
 
@@ -74,11 +74,11 @@ class _Cache(caching.FunctionCache):
 
 
 @cache
-def compiled(function: Any, signature: str = "void(int64)") -> Any:
+def compiled(function: Any, signature: str = "int64(int64)") -> Any:
     """Return a function as a C callback."""
     # Numba notices a change only in the function's own file, so name the cache after them all.
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    digest = hashlib.sha256(sources).hexdigest()
+    digest = hashlib.sha256(sources + bytes(bool(config.BOUNDSCHECK))).hexdigest()
     function.__qualname__ = f"{function.__name__}_{digest[:12]}"
     types = sigutils.normalize_signature(signature)
     callback = ccallback.CFunc(function, types, locals={}, options={"error_model": "numpy"})
@@ -91,7 +91,8 @@ def compiled(function: Any, signature: str = "void(int64)") -> Any:
     return callback
 
 
-def run(function: Callable[[int], None], job: Any) -> None:
-    """Run an entry point on a record, whose output arrays it fills."""
-    pinned = Pinned(job)
-    compiled(function).ctypes(pinned.address)
+def run(function: Callable[[int], int], job: Any, known: Pinned | None = None) -> None:
+    """Run an entry point on a record, whose output arrays it fills before it returns 1."""
+    pinned = Pinned(job, known)
+    if not compiled(function).ctypes(pinned.address):
+        raise MemoryError("The kernel could not get its working memory.")

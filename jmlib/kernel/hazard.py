@@ -6,6 +6,8 @@ any number of them. A name ending in ``_bar`` holds the gradient with respect to
 
 from typing import NamedTuple
 
+import numpy as np
+
 from jmlib.kernel.coefficients import (
     Coefficients,
     Products,
@@ -16,7 +18,7 @@ from jmlib.kernel.coefficients import (
     share,
 )
 from jmlib.kernel.lanes import Lanes, exp, lanes, log
-from jmlib.kernel.memory import Floats, Ints, LaneFloats, inline, lane_floats
+from jmlib.kernel.memory import Floats, Ints, LaneFloats, divides, inline, lane_floats, within
 
 
 class Hazard(NamedTuple):
@@ -34,6 +36,20 @@ class Hazard(NamedTuple):
     weight: LaneFloats
     event: LaneFloats
 
+    def fits(self) -> bool:
+        """Whether its arrays agree."""
+        nodes = len(self.weight)
+        return (
+            len(self.event) == self.fixed.rows == self.random.rows == nodes
+            and divides(self.start, self.steady.rows, nodes)
+            and within(np.diff(self.start[:: self.segments]), self.longest + 1)
+        )
+
+    def suits(self, products: Products, blocks: int) -> bool:
+        """Whether it has these coefficients, and at least so many blocks."""
+        designs = self.steady, self.fixed, self.random
+        return self.steady.rows >= blocks * self.segments and products.cover(*designs)
+
 
 class Entry(NamedTuple):
     """The hazard before entry, and a rule for averaging over standard normal effects."""
@@ -42,8 +58,12 @@ class Entry(NamedTuple):
     points: LaneFloats
     weight: Floats
 
+    def fits(self) -> bool:
+        """Whether its arrays agree."""
+        return len(self.points) * self.hazard.segments == len(self.weight) * self.hazard.steady.rows
 
-class Nodes(NamedTuple):
+
+class AtNodes(NamedTuple):
     """Working values at a block's nodes. `slope` is the derivative by η, by set of effects."""
 
     fixed: LaneFloats
@@ -53,9 +73,9 @@ class Nodes(NamedTuple):
 
 
 @inline
-def new_nodes(pool: Ints, hazard: Hazard, sets: int) -> Nodes:
+def new_nodes(pool: Ints, hazard: Hazard, sets: int) -> AtNodes:
     """Allocate the working values."""
-    return Nodes(
+    return AtNodes(
         lane_floats(pool, hazard.longest, 1),
         lane_floats(pool, hazard.longest, 1),
         lane_floats(pool, sets, hazard.longest),
@@ -64,7 +84,7 @@ def new_nodes(pool: Ints, hazard: Hazard, sets: int) -> Nodes:
 
 
 @inline
-def set_fixed(h: Hazard, block: int, c: Coefficients, nodes: Nodes) -> None:
+def set_fixed(h: Hazard, block: int, c: Coefficients, nodes: AtNodes) -> None:
     """Compute the log hazard at zero random effects."""
     first = h.start[block * h.segments]
     for segment in range(block * h.segments, (block + 1) * h.segments):
@@ -75,7 +95,7 @@ def set_fixed(h: Hazard, block: int, c: Coefficients, nodes: Nodes) -> None:
 
 
 @inline
-def pull_fixed(h: Hazard, block: int, c: Coefficients, nodes: Nodes) -> None:
+def pull_fixed(h: Hazard, block: int, c: Coefficients, nodes: AtNodes) -> None:
     """Reverse `set_fixed`."""
     first = h.start[block * h.segments]
     for segment in range(block * h.segments, (block + 1) * h.segments):
@@ -89,7 +109,7 @@ def pull_fixed(h: Hazard, block: int, c: Coefficients, nodes: Nodes) -> None:
 
 @inline
 def segments_log_likelihood(
-    h: Hazard, block: int, low: int, high: int, c: Coefficients, nodes: Nodes, k: int
+    h: Hazard, block: int, low: int, high: int, c: Coefficients, nodes: AtNodes, k: int
 ) -> Lanes:
     """Sum over some segments, at the effects last shared, keeping the slopes as set `k`."""
     first, value = h.start[block * h.segments], lanes(0.0)
@@ -102,7 +122,7 @@ def segments_log_likelihood(
 
 
 @inline
-def pull_event(h: Hazard, block: int, c: Coefficients, nodes: Nodes, k: int, bar: Lanes) -> None:
+def pull_event(h: Hazard, block: int, c: Coefficients, nodes: AtNodes, k: int, bar: Lanes) -> None:
     """Reverse `segments_log_likelihood` over all segments."""
     first = h.start[block * h.segments]
     for node in range(first, h.start[(block + 1) * h.segments]):
@@ -126,7 +146,7 @@ def entry_log_likelihood(
     block: int,
     products: Products,
     c: Coefficients,
-    nodes: Nodes,
+    nodes: AtNodes,
     L: Floats,
     r: LaneFloats,
 ) -> Lanes:
@@ -152,7 +172,7 @@ def pull_entry(
     block: int,
     products: Products,
     c: Coefficients,
-    nodes: Nodes,
+    nodes: AtNodes,
     L: Floats,
     L_bar: LaneFloats,
     r: LaneFloats,

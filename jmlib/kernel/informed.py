@@ -9,7 +9,7 @@ ranges widely. Like the rest of the whitening, this changes the variables and no
 from typing import NamedTuple
 
 from jmlib.kernel.coefficients import Coefficients, Products, layers_of, row_in
-from jmlib.kernel.hazard import Hazard, Nodes
+from jmlib.kernel.hazard import AtNodes, Hazard
 from jmlib.kernel.lanes import Lanes
 from jmlib.kernel.memory import LaneFloats, inline
 from jmlib.kernel.whitening import Effects
@@ -20,6 +20,10 @@ class Informed(NamedTuple):
 
     precision: LaneFloats
     pull: LaneFloats
+
+    def fits(self) -> bool:
+        """Whether its arrays agree."""
+        return len(self.precision) == len(self.pull)
 
 
 class Stage(NamedTuple):
@@ -55,7 +59,13 @@ def _linearise(
 
 @inline
 def inform(
-    f: Informed, h: Hazard, products: Products, at: Stage, c: Coefficients, nodes: Nodes, x: Effects
+    f: Informed,
+    h: Hazard,
+    products: Products,
+    at: Stage,
+    c: Coefficients,
+    nodes: AtNodes,
+    x: Effects,
 ) -> None:
     """Add the event's share to P and h."""
     first = h.start[at.block * h.segments]
@@ -70,7 +80,13 @@ def inform(
 
 @inline
 def pull_inform(
-    f: Informed, h: Hazard, products: Products, at: Stage, c: Coefficients, nodes: Nodes, x: Effects
+    f: Informed,
+    h: Hazard,
+    products: Products,
+    at: Stage,
+    c: Coefficients,
+    nodes: AtNodes,
+    x: Effects,
 ) -> None:
     """Reverse `inform`, while P and h hold their gradients."""
     first = h.start[at.block * h.segments]

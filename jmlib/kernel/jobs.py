@@ -1,38 +1,26 @@
-"""Subject by subject at given parameters: marginal likelihoods, effects and cumulative hazards.
+"""The kernel's work at stored draws: densities at given effects, and cumulative hazards."""
 
-Integrals over a subject's random effects are importance sampled in the whitened z, from a normal
-fitted at their mode. The points are a scrambled Sobol sequence, the same for every subject, so a
-result is deterministic and does not depend on who else is in the data.
-"""
-
-from copy import copy
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
-from jmlib.inference.preconditioner import by_lane, by_subject, inverse_root
 from jmlib.kernel import coefficients, hazard, likelihood
-from jmlib.kernel.coefficients import Products
-from jmlib.kernel.compiled import run
+from jmlib.kernel.coefficients import Products, add_row
 from jmlib.kernel.hazard import Hazard
-from jmlib.kernel.lanes import LANES
+from jmlib.kernel.informed import Informed
 from jmlib.kernel.likelihood import Likelihood
 from jmlib.kernel.memory import (
     Floats,
     LaneFloats,
-    aligned,
+    inline,
     lane_floats,
     load,
     new_pool,
     release,
     row_of,
     width_of,
+    within,
 )
-
-_WIDENING = 1.15
-"""Keeps the importance weights bounded where an event skews the posterior."""
 
 DENSITY, EFFECTS, CONDITIONAL, GRADIENT = range(4)
 
@@ -40,8 +28,12 @@ DENSITY, EFFECTS, CONDITIONAL, GRADIENT = range(4)
 class Draws(NamedTuple):
     """Values of the parameters and the matching roots of the random effects' covariance."""
 
-    theta: np.ndarray
-    root: np.ndarray
+    theta: Floats
+    root: Floats
+
+    def fits(self) -> bool:
+        """Whether its arrays agree."""
+        return len(self.theta) == len(self.root)
 
     def take(self, rows: np.ndarray | slice) -> "Draws":
         """Keep some of the draws."""
@@ -51,39 +43,77 @@ class Draws(NamedTuple):
         """Return one central draw."""
         return Draws(self.theta.mean(axis=0)[None], self.root.mean(axis=0)[None])
 
+    def flat(self) -> "Draws":
+        """Return them with a row for each root, as a job takes them."""
+        return Draws(*(np.ascontiguousarray(a).reshape(len(a), -1) for a in self))
 
-class _Evaluation(NamedTuple):
+    def suit(self, data: Likelihood) -> bool:
+        """Whether flat draws are of this likelihood's parameters."""
+        return (self.theta.shape[1], self.root.shape[1]) == (
+            data.products.parameters,
+            data.effects**2,
+        )
+
+
+@inline
+def _set_draw(data: Likelihood, work: likelihood.Work, draws: Draws, row: int) -> None:
+    for j in range(data.effects**2):
+        work.L[j] = draws.root[row, j]
+    likelihood.set_parameters(data, work, row_of(draws.theta, row, data.products.parameters))
+
+
+class Evaluation(NamedTuple):
+    """The log density at z = centre + root (point + own), for the blocks from the `first` on.
+
+    Each draw has its share of the `points`, which serve all subjects. `own` may be empty. It and
+    the results are by draw, point and block. `extra` receives whatever else is `wanted`.
+    """
+
     data: Likelihood
+    draws: Draws
     first: int
     wanted: int
-    theta: Floats
-    L: Floats
     points: Floats
+    own: LaneFloats
     centre: LaneFloats
     root: LaneFloats
     density: LaneFloats
     extra: LaneFloats
 
+    def fits(self) -> bool:
+        """Whether its parts agree."""
+        q, blocks = self.data.effects, len(self.centre)
+        rows, width = len(self.points) * blocks, (0, q, 1, q)[self.wanted]
+        return (
+            self.draws.suit(self.data)
+            and 0 <= self.first <= self.data.blocks - blocks
+            and {self.points.shape[1], self.own.shape[1], self.centre.shape[1]} == {q}
+            and (self.root.shape[:2], self.extra.shape[:2]) == ((blocks * q, q), (rows, width))
+            and len(self.density) == rows == (len(self.own) or rows)
+        )
 
-def _evaluate(address: int) -> None:
-    job, pool = load(_Evaluation, address), new_pool()
-    data, q, n = job.data, job.data.effects, width_of(job.theta)
-    work, blocks = likelihood.new_work(pool, data, n), len(job.centre)
-    count = len(job.points) // len(job.theta)
-    for draw in range(len(job.theta)):
-        likelihood.set_draw(data, work, row_of(job.theta, draw, n), row_of(job.L, draw, q))
+
+def evaluate(address: int) -> int:
+    """Do an `Evaluation`."""
+    job, pool = load(Evaluation, address), new_pool()
+    data, q, blocks = job.data, job.data.effects, len(job.centre)
+    work, count = likelihood.new_work(pool, data), len(job.points) // len(job.draws.theta)
+    for draw in range(len(job.draws.theta)):
+        _set_draw(data, work, job.draws, draw)
         for at in range(blocks):
             block = job.first + at
             entry = likelihood.start_block(data, work, block)
             for k in range(count):
                 point = draw * count + k
+                out = point * blocks + at
                 for i in range(q):
                     z = job.centre[at, i]
                     for j in range(q):
                         z += job.root[at * q + i, j] * job.points[point, j]
+                        if len(job.own):
+                            z += job.root[at * q + i, j] * job.own[out, j]
                     work.z[i] = z
                 observed, effects = likelihood.given_effects(data, work, block, k > 0)
-                out = point * blocks + at
                 job.density[out] = entry + observed + effects
                 if job.wanted == GRADIENT:
                     likelihood.pull_block(data, work, block)
@@ -93,118 +123,39 @@ def _evaluate(address: int) -> None:
                     for i in range(q):
                         job.extra[out, i] = work.z_bar[i] if job.wanted == GRADIENT else work.x.r[i]
     release(pool)
+    return 1
 
 
-@lru_cache(maxsize=16)
-def normal_points(q: int, draws: int, count: int, scramble: int = 0) -> np.ndarray:
-    """Return `count` standard normal points for each draw, in pairs of opposite sign."""
-    from scipy.stats import qmc
+class Accumulation(NamedTuple):
+    """The hazard's integral over each segment, for so many `blocks` from the `first` on.
 
-    pairs = draws * count // 2
-    uniform = qmc.Sobol(q, rng=scramble).random_base2(int(np.ceil(np.log2(pairs))))[:pairs]
-    half = ndtri(uniform + 2.0**-31).reshape(draws, count // 2, q)
-    return np.concatenate([half, -half], axis=1)
-
-
-class Integrator:
-    """Importance sampling of every lane's random effects, fitted at one central draw.
-
-    `found` says whose mode was found, which fails only for absurd readings.
+    `effects` is by draw, point and block, and so is each segment's row of the `result`.
     """
 
-    def __init__(self, data: Likelihood, central: Draws) -> None:
-        self.data, q = data, data.effects
-        self.centre = np.zeros((data.blocks * LANES, q))
-        self.root = np.tile(np.eye(q), (len(self.centre), 1, 1))
-        self._find_modes(central)
-
-    def _find_modes(self, central: Draws) -> None:
-        """Take damped Newton steps, each subject for as long as they need."""
-        q, everyone, mode = self.data.effects, range(self.data.blocks), self.centre
-        nudges = np.vstack([np.zeros(q), 1e-5 * np.eye(q)])[None]
-        best, step, root = np.full(len(mode), -np.inf), np.zeros_like(mode), self.root.copy()
-        for _ in range(200):
-            self.centre = mode + step
-            density, gradient = self._at(central, nudges, everyone, GRADIENT)
-            better = (density[0, 0] >= best) & np.isfinite(gradient[0]).all(axis=(0, 2))
-            curvature = (gradient[0, 0] - gradient[0, 1:])[:, better].transpose(1, 0, 2) / 1e-5
-            mode[better], best[better] = self.centre[better], density[0, 0, better]
-            root[better] = inverse_root(curvature)
-            step /= 2
-            step[better] = np.matvec(root[better] @ root[better], gradient[0, 0, better])
-            step[np.abs(step).max(axis=1) < 1e-3] = 0
-            if not step.any():
-                break
-        self.centre, self.root = mode, _WIDENING * root
-        self.found = np.isfinite(best) & (best > -1e15) & ~step.any(axis=1)
-
-    def _at(
-        self, draws: Draws, points: np.ndarray, blocks: range, wanted: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        q, own = self.data.effects, slice(blocks.start * LANES, blocks.stop * LANES)
-        shape, width = (*points.shape[:2], len(blocks) * LANES), (0, q, 1, q)[wanted]
-        rows = points.shape[0] * points.shape[1] * len(blocks)
-        density, extra = aligned(rows), aligned(rows, width)
-        arrays = [draws.theta, draws.root.reshape(-1, q * q), points.reshape(-1, q)]
-        frame = by_lane(self.centre[own]), by_lane(self.root[own])
-        inputs: list[Any] = [*map(np.ascontiguousarray, arrays), *frame, density, extra]
-        run(_evaluate, _Evaluation(self.data, blocks.start, wanted, *inputs))
-        return density.reshape(shape), by_subject(extra, width).reshape(
-            *shape, width
-        ) if width else extra
-
-    def sample(
-        self, draws: Draws, points: np.ndarray, blocks: range, wanted: int = DENSITY
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Integrate some blocks' subjects.
-
-        Returns the marginal log-likelihood by draw and subject; the normalised weights by draw,
-        point and subject; and the `wanted` effects or conditional log-likelihood at each.
-        """
-        density, extra = self._at(draws, points, blocks, wanted)
-        squares = (points**2).sum(axis=-1) / 2
-        density += squares[..., None]
-        peak = np.fmax.reduce(density, axis=1, keepdims=True)
-        weights = np.fmax(np.exp(density - peak, out=density), 0, out=density)
-        mass = weights.sum(axis=1, keepdims=True)
-        # Dividing by the rule's own estimate of ∫ N(z; mode, curvature⁻¹) dz, and not by the number
-        # of points, makes the rule exact for a normal posterior.
-        unit = np.exp((1 - _WIDENING**2) * squares).sum(axis=1)[:, None]
-        own = self.root[blocks.start * LANES : blocks.stop * LANES] / _WIDENING
-        marginal = peak[:, 0] + np.log(mass[:, 0] / unit) + np.linalg.slogdet(own).logabsdet
-        return marginal, np.divide(weights, mass, out=weights), extra
-
-    def conditional_at(self, draw: Draws, effects: np.ndarray) -> np.ndarray:
-        """Return each lane's log-likelihood given these effects, at one draw."""
-        q, everyone, moved = self.data.effects, range(self.data.blocks), copy(self)
-        nudges = np.vstack([np.zeros(q), 1e-5 * np.eye(q)])[None]
-        for _ in range(3):  # Newton's method is exact for the variance effects, then for the rest
-            found = moved._at(draw, nudges, everyone, EFFECTS)[1][0]
-            slopes = (found[1:] - found[0]).transpose(1, 2, 0) / 1e-5
-            step = moved.root @ np.linalg.solve(slopes, (effects - found[0])[..., None])
-            moved.centre = moved.centre + step[..., 0]
-        return moved._at(draw, nudges, everyone, CONDITIONAL)[1][0, 0, :, 0]
-
-    def batches(self, values_per_subject: int) -> list[range]:
-        """Split the blocks so that a batch's arrays stay small."""
-        size, blocks = max(1, 2**20 // (values_per_subject * LANES)), self.data.blocks
-        return [range(first, min(first + size, blocks)) for first in range(0, blocks, size)]
-
-
-class _Accumulation(NamedTuple):
-    products: Products
     hazard: Hazard
+    products: Products
     first: int
     blocks: int
     theta: Floats
     effects: LaneFloats
     result: LaneFloats
 
+    def fits(self) -> bool:
+        """Whether its parts agree, given that the products are the hazard's."""
+        h, (rows, q) = self.hazard, self.effects.shape[:2]
+        return (
+            0 <= self.first <= h.steady.rows // h.segments - self.blocks
+            and self.theta.shape[1] == self.products.parameters
+            and within(self.products.effect, q, -1)
+            and self.result.shape[:2] == (h.segments, rows)
+        )
 
-def _accumulate(address: int) -> None:
-    job, pool = load(_Accumulation, address), new_pool()
-    h, q, n = job.hazard, width_of(job.effects), width_of(job.theta)
-    c, nodes = coefficients.new_coefficients(pool, job.products, n), hazard.new_nodes(pool, h, 1)
+
+def accumulate(address: int) -> int:
+    """Do an `Accumulation`."""
+    job, pool = load(Accumulation, address), new_pool()
+    h, q, n = job.hazard, width_of(job.effects), job.products.parameters
+    c, nodes = coefficients.new_coefficients(pool, job.products), hazard.new_nodes(pool, h, 1)
     r, count = lane_floats(pool, q, 1), len(job.effects) // (len(job.theta) * job.blocks)
     for draw in range(len(job.theta)):
         coefficients.set_coefficients(job.products, c, row_of(job.theta, draw, n))
@@ -220,17 +171,42 @@ def _accumulate(address: int) -> None:
                     value = hazard.segments_log_likelihood(h, block, s, s + 1, c, nodes, 0)
                     job.result[s, out] = 0.0 - value
     release(pool)
+    return 1
 
 
-def cumulative_hazards(
-    products: Products, nodes: Hazard, theta: np.ndarray, effects: np.ndarray, first: int = 0
-) -> np.ndarray:
-    """Integrate the hazard over each segment, for the subjects from block `first` on.
+class Averaging(NamedTuple):
+    """Each node's weighted hazard and log hazard, summed over draws. `z` is by draw and block."""
 
-    `effects` is by draw, point, subject and effect; the result by segment, draw, point and subject.
-    """
-    lanes = by_lane(effects.reshape(-1, effects.shape[-1]))
-    result, blocks = aligned(nodes.segments, len(lanes)), effects.shape[2] // LANES
-    job = _Accumulation(products, nodes, first, blocks, np.ascontiguousarray(theta), lanes, result)
-    run(_accumulate, job)
-    return result.reshape(nodes.segments, *effects.shape[:3])
+    data: Likelihood
+    draws: Draws
+    z: LaneFloats
+    sums: Informed
+
+    def fits(self) -> bool:
+        """Whether its parts agree."""
+        data, draws, z, sums = self
+        return (
+            draws.suit(data)
+            and z.shape[:2] == (len(draws.theta) * data.blocks, data.effects)
+            and len(sums.pull) == len(data.hazard.weight)
+        )
+
+
+def average(address: int) -> int:
+    """Do an `Averaging`."""
+    (data, draws, z, sums), pool = load(Averaging, address), new_pool()
+    h, work = data.hazard, likelihood.new_work(pool, data)
+    for draw in range(len(draws.theta)):
+        _set_draw(data, work, draws, draw)
+        for block in range(data.blocks):
+            for i in range(data.effects):
+                work.z[i] = z[draw * data.blocks + block, i]
+            likelihood.start_block(data, work, block)
+            likelihood.given_effects(data, work, block, False)
+            first = h.start[block * h.segments]
+            for node in range(first, h.start[(block + 1) * h.segments]):
+                fixed = work.nodes.fixed[node - first]
+                sums.precision[node] += h.event[node] - work.nodes.slope[0, node - first]
+                sums.pull[node] += add_row(fixed, h.random, node, work.c, work.c.shared)
+    release(pool)
+    return 1

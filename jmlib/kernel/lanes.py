@@ -128,7 +128,7 @@ def exp(builder: Any, x: Any) -> Any:
 
 @_function(lanes_type)
 def log(builder: Any, x: Any) -> Any:
-    """Take logarithms of positive x = 2**n * m, as n log 2 + 2 artanh((m - 1) / (m + 1))."""
+    """Take the log of x = 2**n * m as n log 2 + 2 artanh((m - 1) / (m + 1)); NaN unless x > 0."""
     bits, shift = builder.bitcast(x, _BITS), _all(52, _BITS)
     root_half = _all(int(np.float64(0.5**0.5).view(np.int64)), _BITS)
     n = builder.ashr(builder.sub(bits, root_half), shift)
@@ -136,5 +136,6 @@ def log(builder: Any, x: Any) -> Any:
     s = builder.fdiv(builder.fsub(m, _all(1.0)), builder.fadd(m, _all(1.0)))
     series = _polynomial(builder, builder.fmul(s, s), [2 / (2 * k + 1) for k in range(10)])
     whole = builder.fmul(builder.sitofp(n, VECTOR), _all(math.log(2)))
-    not_finite = builder.fsub(x, x)
+    positive = builder.fcmp_ordered(">", x, _all(0.0))
+    not_finite = builder.select(positive, builder.fsub(x, x), _all(math.nan))
     return builder.fadd(builder.fadd(whole, builder.fmul(s, series)), not_finite)

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from jmlib.kernel import coefficients, hazard, whitening
 from jmlib.kernel.coefficients import Coefficients, Products
-from jmlib.kernel.hazard import Entry, Hazard, Nodes
+from jmlib.kernel.hazard import AtNodes, Entry, Hazard
 from jmlib.kernel.informed import Informed, Stage, inform, pull_inform
 from jmlib.kernel.lanes import Lanes, lanes, log, total
-from jmlib.kernel.memory import Floats, Ints, LaneFloats, floats, inline, lane_floats
+from jmlib.kernel.memory import Floats, Ints, LaneFloats, floats, inline, lane_floats, within
 from jmlib.kernel.whitening import Effects, Readings
 
 
@@ -22,14 +22,28 @@ class Likelihood(NamedTuple):
     entry: Entry
     informed: Informed
 
+    def fits(self) -> bool:
+        """Whether its parts agree."""
+        q, d, products = self.effects, self.readings, self.products
+        return (
+            all(h.suits(products, self.blocks) for h in (self.hazard, self.entry.hazard))
+            and products.cover(d.mean, d.variance)
+            and len(d.start) > self.blocks * len(d.own)
+            and len(self.informed.pull) in (0, len(self.hazard.weight))
+            and self.entry.points.shape[1] == q
+            and within(products.effect, q, -1)
+            and within(d.first, q)
+            and within(d.last, q + 1)
+        )
+
 
 class Work(NamedTuple):
     """Working values. Σ = LLᵀ, R = L⁻¹, and `omega` is Σ⁻¹."""
 
     c: Coefficients
     x: Effects
-    nodes: Nodes
-    before: Nodes
+    nodes: AtNodes
+    before: AtNodes
     L: Floats
     R: Floats
     omega: Floats
@@ -40,11 +54,11 @@ class Work(NamedTuple):
 
 
 @inline
-def new_work(pool: Ints, data: Likelihood, parameters: int) -> Work:
+def new_work(pool: Ints, data: Likelihood) -> Work:
     """Allocate the working values."""
     q = data.effects
     return Work(
-        coefficients.new_coefficients(pool, data.products, parameters),
+        coefficients.new_coefficients(pool, data.products),
         whitening.new_effects(pool, data.readings.longest, q),
         hazard.new_nodes(pool, data.hazard, 1),
         hazard.new_nodes(pool, data.entry.hazard, len(data.entry.weight)),
@@ -75,14 +89,6 @@ def set_parameters(data: Likelihood, work: Work, theta: Floats) -> None:
             for k in range(i, q):
                 value += R[k, i] * R[k, j]
             work.omega[i, j] = value
-
-
-@inline
-def set_draw(data: Likelihood, work: Work, theta: Floats, L: Floats) -> None:
-    """Call `set_parameters` for a stored draw."""
-    for j in range(data.effects**2):
-        work.L[j] = L[j]
-    set_parameters(data, work, theta)
 
 
 @inline

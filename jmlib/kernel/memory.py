@@ -2,6 +2,9 @@
 
 nutpie calls the density through a C pointer, on threads that never take Python's lock. So the
 kernel's inputs are named tuples laid out as plain words, and its arrays count no references.
+
+Each record says whether its arrays `fit` together, and is refused if not. Indexing is then
+unchecked, unless the environment variable NUMBA_BOUNDSCHECK is 1.
 """
 
 import operator
@@ -11,7 +14,7 @@ from typing import Annotated, Any, get_type_hints
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, njit, types
+from numba import config, extending, njit, types
 from numba.extending import (
     lower_builtin,
     make_attribute_wrapper,
@@ -28,7 +31,7 @@ inline = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no
 
 
 class Span(types.Type):
-    """The Numba type of an array of one or two dimensions that owns nothing and checks nothing."""
+    """The Numba type of an array of one or two dimensions that owns nothing."""
 
     def __init__(self, element: Any) -> None:
         self.element = element
@@ -61,10 +64,16 @@ type_callable(operator.setitem)(
 
 
 def _locate(context: Any, builder: Any, kind: Any, span: Any, index: Any) -> Any:
+    pointer, rows, width = (builder.extract_value(span, word) for word in range(3))
     if isinstance(kind, types.BaseTuple):
         row, column = (builder.extract_value(index, axis) for axis in range(2))
-        index = builder.add(builder.mul(row, builder.extract_value(span, 2)), column)
-    return builder.gep(builder.extract_value(span, 0), [index], inbounds=True)
+        index, limits = builder.add(builder.mul(row, width), column), [(row, rows), (column, width)]
+    else:
+        limits = [(index, builder.mul(rows, width))]
+    for value, limit in limits if config.BOUNDSCHECK else []:
+        with builder.if_then(builder.icmp_unsigned(">=", value, limit), likely=False):
+            context.call_conv.return_user_exc(builder, IndexError, ("The kernel left an array.",))
+    return builder.gep(pointer, [index], inbounds=True)
 
 
 @lower_builtin(operator.getitem, Span, types.Any)
@@ -119,15 +128,34 @@ def load(_: Any, record: Any, address: Any) -> Any:
     return _record_type(record.instance_class)(record, types.int64), lower
 
 
-class Pinned:
-    """A record laid out as words, which keeps its arrays alive."""
+def within(indices: np.ndarray, limit: int, least: int = 0) -> bool:
+    """Whether all indices are from the least on, and below the limit."""
+    return bool(indices.min(initial=least) >= least and indices.max(initial=least - 1) < limit)
 
-    def __init__(self, record: Any) -> None:
-        self.record = record
+
+def divides(start: np.ndarray, groups: int, rows: int) -> bool:
+    """Whether these are the starts of so many groups, which hold so many rows in all."""
+    return len(start) == groups + 1 and within(np.diff(start), rows + 1) and within(start, rows + 1)
+
+
+class Pinned:
+    """A checked record laid out as words, which keeps its arrays alive.
+
+    A part of it that is `known` is not checked again.
+    """
+
+    def __init__(self, record: Any, known: "Pinned | None" = None) -> None:
+        self.record, self._known = record, known
         self.words = np.array(list(self._words(record)), np.int64)
         self.address = self.words.ctypes.data
 
+    def __reduce__(self) -> tuple[type, tuple[Any]]:
+        return Pinned, (self.record,)
+
     def _words(self, record: Any) -> Iterator[int]:
+        if self._known and record is self._known.record:
+            yield from self._known.words.tolist()
+            return
         for name, kind in zip(record._fields, _record_type(record.__class__), strict=True):
             value = getattr(record, name)
             if isinstance(kind, Span):
@@ -139,6 +167,8 @@ class Pinned:
                 yield from (value.ctypes.data, *shape, 1)[:3]
             else:
                 yield from [value] if kind == types.int64 else self._words(value)
+        if not record.fits():
+            raise ValueError(f"The arrays of {type(record).__name__} do not fit together.")
 
 
 def aligned(*shape: int) -> np.ndarray:
@@ -154,9 +184,17 @@ _CHUNK = 4096
 
 
 @inline
+def _zeros(size: int) -> int:
+    address = _calloc(size, 1)
+    if address == 0:
+        raise MemoryError
+    return address
+
+
+@inline
 def new_pool() -> Ints:
     """Start a pool of working memory: its free address, its end, and its latest chunk."""
-    return view(INTS, _calloc(3, 8), 3, 1)
+    return view(INTS, _zeros(24), 3, 1)
 
 
 @njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
@@ -164,7 +202,7 @@ def _take(pool: Ints, size: int) -> int:
     size = (size + 63) & -64
     if pool[0] + size > pool[1]:
         room = max(size, _CHUNK)
-        chunk = _calloc(room + 72, 1)
+        chunk = _zeros(room + 72)
         view(INTS, chunk, 1, 1)[0] = pool[2]
         pool[2] = chunk
         pool[0] = (chunk + 71) & -64

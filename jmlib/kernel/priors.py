@@ -1,14 +1,16 @@
 """From the sampler's unbounded coordinates u to the parameters, with the prior's log density.
 
 Each coordinate is first moved into its bounds, as s. The parameters θ are linear in s, which
-undoes the centring of intercepts and the rotation of a spline. The last entries of s are the
-random effects' SDs and their partial correlations, row by row, which give the root L of Σ.
+undoes the centring of intercepts and the rotation of a spline. Other entries of s are the random
+effects' SDs and their partial correlations, which give the root L of Σ.
 """
 
 import math
 from typing import NamedTuple
 
-from jmlib.kernel.memory import Floats, Ints, inline
+import numpy as np
+
+from jmlib.kernel.memory import Floats, Ints, inline, within
 
 FREE, ONE_SIDED, BETWEEN, PENALISED = range(4)
 FLAT, NORMAL, STUDENT, LAPLACE, GAMMA, LOGNORMAL, BETA = range(7)
@@ -20,6 +22,7 @@ class Coordinates(NamedTuple):
     `links` holds its kind of bounds, its prior's family, and either the parameter that the prior
     is on (-1 for s itself) or, if it is penalised, the coordinate of its smoothing scale.
     `moves` holds an offset, a scale and a shift; `priors` three arguments and two bounds.
+    `covariance` holds each SD's coordinate, and below those each partial correlation's, or -1.
     """
 
     parameters: int
@@ -29,6 +32,20 @@ class Coordinates(NamedTuple):
     source: Ints
     target: Ints
     weight: Floats
+    covariance: Ints
+
+    def fits(self) -> bool:
+        """Whether its arrays agree."""
+        d, q, penalised = len(self.links), len(self.covariance), self.links[:, 0] == PENALISED
+        shapes = self.links.shape, self.moves.shape, self.priors.shape, self.covariance.shape
+        return (
+            shapes == ((d, 3), (d, 3), (d, 5), (q, q))
+            and len(self.source) == len(self.target) == len(self.weight)
+            and within(np.r_[self.source, self.links[penalised, 2], self.covariance.diagonal()], d)
+            and within(self.covariance, d, -1)
+            and within(self.target, self.parameters)
+            and within(self.links[~penalised, 2], self.parameters, -1)
+        )
 
 
 @inline
@@ -88,14 +105,12 @@ def constrain(
         theta[j] = 0.0
     for entry in range(len(k.weight)):
         theta[k.target[entry]] += k.weight[entry] * s[k.source[entry]]
-    sds = len(s) - len(L) * (len(L) + 1) // 2
-    partial = sds + len(L)
     for i in range(len(L)):
-        left = s[sds + i]
+        left = s[k.covariance[i, i]]
         for j in range(i):
-            L[i, j] = left * s[partial]
-            left *= math.sqrt(1 - s[partial] ** 2)
-            partial += 1
+            partial = s[k.covariance[i, j]] if k.covariance[i, j] >= 0 else 0.0
+            L[i, j] = left * partial
+            left *= math.sqrt(1 - partial**2)
         L[i, i] = left
     return value
 
@@ -130,17 +145,16 @@ def pull_constraints(
     bar: Floats,
 ) -> None:
     """Reverse `constrain`, turning `bar` from the gradient of s into that of u."""
-    sds = len(s) - len(L) * (len(L) + 1) // 2
-    partial = len(s)
-    for i in range(len(L) - 1, -1, -1):
+    for i in range(len(L)):
         later, left = L_bar[i, i] * L[i, i], L[i, i]
         for j in range(i - 1, -1, -1):
-            partial -= 1
-            room = 1 - s[partial] ** 2
-            left /= math.sqrt(room)
-            bar[partial] += L_bar[i, j] * left - later * s[partial] / room
-            later += L_bar[i, j] * L[i, j]
-        bar[sds + i] += later / s[sds + i]
+            partial = k.covariance[i, j]
+            if partial >= 0:
+                room = 1 - s[partial] ** 2
+                left /= math.sqrt(room)
+                bar[partial] += L_bar[i, j] * left - later * s[partial] / room
+                later += L_bar[i, j] * L[i, j]
+        bar[k.covariance[i, i]] += later / s[k.covariance[i, i]]
     for entry in range(len(k.weight)):
         bar[k.source[entry]] += k.weight[entry] * theta_bar[k.target[entry]]
     for j in range(len(s) - 1, -1, -1):

@@ -18,9 +18,11 @@ the variance effects' own distribution, with the others integrated out.
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from jmlib.kernel.coefficients import Coefficients, Sparse, add_row, pull_row
 from jmlib.kernel.lanes import Lanes, exp, lanes, sqrt
-from jmlib.kernel.memory import Floats, Ints, LaneFloats, inline, lane_floats
+from jmlib.kernel.memory import Floats, Ints, LaneFloats, divides, inline, lane_floats, within
 
 _LOG_TWO_PI = math.log(2 * math.pi)
 
@@ -43,6 +45,18 @@ class Readings(NamedTuple):
     random: LaneFloats
     mean: Sparse
     variance: Sparse
+
+    def fits(self) -> bool:
+        """Whether its arrays agree."""
+        rows, groups = len(self.y), len(self.own)
+        return (
+            len(self.readings) == len(self.random) == self.mean.rows == self.variance.rows == rows
+            and len(self.first) == len(self.last) == groups > self.variances
+            and divides(self.start, len(self.start) - 1, rows)
+            and within(np.diff(self.start[::groups]), self.longest + 1)
+            and within(self.last - self.first, self.random.shape[1] + 1)
+            and within(self.own, self.variances, -1)
+        )
 
 
 class Effects(NamedTuple):

@@ -13,7 +13,8 @@ import numpy as np
 from jmlib.data.followup import FollowUp
 from jmlib.errors import DataError
 from jmlib.formula.splines import b_splines
-from jmlib.model.columns import Coefficient, Key, Linear, coefficient_of
+from jmlib.model.columns import Coefficient, Linear, coefficient_of
+from jmlib.model.parameters import FREE, POSITIVE, Key, Parameter, Parameters, Role
 from jmlib.model.priors.distributions import Coordinate, Prior, half_normal, normal, positive
 from jmlib.model.steps import find_steps
 
@@ -22,7 +23,7 @@ type Namer = Callable[..., Key]
 
 MOST_KNOTS = 50
 _MOST_STEPS = 16
-_LEVEL_SD = 5.0
+_LEVEL, _LEVEL_SD = Parameter(Role.LEVEL), 5.0
 _TYPICAL_SMOOTHING = 0.2
 
 
@@ -60,8 +61,8 @@ class Baseline:
         """Return the times at which quadrature must be split."""
         return np.empty(0)
 
-    def keys(self, edges: np.ndarray, name: Namer) -> list[Key]:
-        """List its parameters. Those called ``log_rate`` are its intercepts."""
+    def parameters(self, edges: np.ndarray, name: Namer) -> Parameters:
+        """Name its parameters, each with its role."""
         raise NotImplementedError
 
     def log_hazard(self, edges: np.ndarray, name: Namer, time: np.ndarray) -> Linear:
@@ -90,12 +91,12 @@ class Weibull(Baseline):
     nodes = 7
 
     @override
-    def keys(self, edges: np.ndarray, name: Namer) -> list[Key]:
-        return [name("log_rate"), name("shape")]
+    def parameters(self, edges: np.ndarray, name: Namer) -> Parameters:
+        return {name("log_rate"): _LEVEL, name("shape"): POSITIVE}
 
     @override
     def log_hazard(self, edges: np.ndarray, name: Namer, time: np.ndarray) -> Linear:
-        rate, shape = self.keys(edges, name)
+        rate, shape = self.parameters(edges, name)
         log_time = np.log(np.fmax(time - edges[0], 1e-300))
         columns = {
             coefficient_of(rate): np.ones(len(time)),
@@ -108,7 +109,7 @@ class Weibull(Baseline):
     @override
     def coordinates(self, edges: np.ndarray, name: Namer, exposure: Exposure) -> list[Coordinate]:
         """Return the shape, and the log cumulative hazard at a typical time."""
-        rate, shape = self.keys(edges, name)
+        rate, shape = self.parameters(edges, name)
         typical = 2 * np.average(exposure.time - edges[0], weights=exposure.weight)
         power = positive(shape, Prior("LogNormal", {"mu": 0, "sigma": 1}), 1)
         power.feeds[rate] = -math.log(typical)
@@ -152,19 +153,19 @@ class Piecewise(Baseline):
         return edges[1:-1]
 
     @override
-    def keys(self, edges: np.ndarray, name: Namer) -> list[Key]:
-        return [name("log_rate", k) for k in range(len(edges) - 1)]
+    def parameters(self, edges: np.ndarray, name: Namer) -> Parameters:
+        return {name("log_rate", k): _LEVEL for k in range(len(edges) - 1)}
 
     @override
     def log_hazard(self, edges: np.ndarray, name: Namer, time: np.ndarray) -> Linear:
-        keys = self.keys(edges, name)
+        keys = self.parameters(edges, name)
         interval = np.searchsorted(edges[1:-1], time)
         return Linear([coefficient_of(key) for key in keys], np.eye(len(keys))[interval])
 
     @override
     def coordinates(self, edges: np.ndarray, name: Namer, exposure: Exposure) -> list[Coordinate]:
         """Return each interval's log hazard."""
-        return [_level(key, math.log(exposure.rate)) for key in self.keys(edges, name)]
+        return [_level(key, math.log(exposure.rate)) for key in self.parameters(edges, name)]
 
 
 def _bends(edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -248,14 +249,17 @@ class Spline(Baseline):
         return np.r_[self._steps, edges[-1:] if self.knots is None else edges[1:]]
 
     @override
-    def keys(self, edges: np.ndarray, name: Namer) -> list[Key]:
-        splines = [name("spline", k) for k in range(len(edges) + 2)]
-        steps = [name("step", k) for k in range(len(self._steps))]
-        return [name("log_rate"), name("trend"), name("smoothing"), *splines, *steps]
+    def parameters(self, edges: np.ndarray, name: Namer) -> Parameters:
+        return (
+            {name("log_rate"): _LEVEL, name("trend"): Parameter(Role.TREND)}
+            | {name("smoothing"): Parameter(Role.SMOOTHING, lower=0)}
+            | {name("spline", k): Parameter(Role.PENALISED) for k in range(len(edges) + 2)}
+            | {name("step", k): FREE for k in range(len(self._steps))}
+        )
 
     @override
     def log_hazard(self, edges: np.ndarray, name: Namer, time: np.ndarray) -> Linear:
-        rate, trend, _, *rest = self.keys(edges, name)
+        rate, trend, _, *rest = self.parameters(edges, name)
         held = np.clip(time, edges[0], edges[-1])
         curve, later = b_splines(list(edges))(held), time[:, None] > self._steps
         matrix = np.c_[np.ones(len(time)), held - edges[0], curve, later]
@@ -264,7 +268,7 @@ class Spline(Baseline):
     @override
     def coordinates(self, edges: np.ndarray, name: Namer, exposure: Exposure) -> list[Coordinate]:
         """Return the level, trend and smoothing, and wiggles that the data see as independent."""
-        rate, trend, smoothing, *rest = self.keys(edges, name)
+        rate, trend, smoothing, *rest = self.parameters(edges, name)
         splines, steps = rest[: len(edges) + 2], rest[len(edges) + 2 :]
         basis, span = b_splines(list(edges)), edges[-1] - edges[0]
         places, bends = _bends(edges)

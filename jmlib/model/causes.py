@@ -1,7 +1,7 @@
 """One cause's log hazard: its baseline in each stratum, its covariates and its marker terms."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -9,15 +9,19 @@ from typing import Any
 import numpy as np
 
 from jmlib.data.cohort import Cohort, Points, Times
+from jmlib.data.episodes import Episodes
 from jmlib.errors import DataError, suggest
 from jmlib.formula.design import Design
 from jmlib.formula.evaluate import ELEMENTWISE, constant
 from jmlib.formula.syntax import Node, Term, expand, parse_sides, refuse_square, squared
 from jmlib.model.associations import ASSOCIATIONS, Association, Effect, WeightedArea
 from jmlib.model.baselines import Baseline, Namer
-from jmlib.model.columns import Coefficient, Key, Linear
+from jmlib.model.columns import Coefficient, Linear
 from jmlib.model.markers import MarkerModel
+from jmlib.model.parameters import FREE, Key, Parameter, Parameters, Role
+from jmlib.model.quadrature import Pieces, Rule, cut, gauss
 
+_LEAST_NODES = 1.5
 _NOT_LINEAR = (
     "is a product or a non-linear function of marker terms, and the log hazard must be linear in "
     "each marker. Transform the marker in its own formula, or rescale a hazard ratio with "
@@ -165,14 +169,19 @@ class Cause:
         return [partial(name, (*self.tag, *stratum)) for stratum in strata]
 
     @property
-    def baseline_keys(self) -> list[Key]:
-        """Its baseline's parameters."""
-        return [key for name in self.namers for key in self.baseline.keys(self.edges, name)]
+    def parameters(self) -> Parameters:
+        """Its coefficients, and any estimated scales."""
+        of_marker = [any(f in self.associations for f, _ in each) for each in self.design.layout()]
+        return {
+            key: Parameter(Role.ASSOCIATION) if shared else FREE
+            for key, shared in zip(self.keys, of_marker, strict=True)
+        } | {t.scale_key: Parameter(Role.OTHER, *t.scale_range) for t in self.estimated_scales}
 
     @property
-    def intercepts(self) -> list[Key]:
-        """The parameters to which a constant in the log hazard is added."""
-        return [key for key in self.baseline_keys if key[1].startswith("log_rate")]
+    def baseline_parameters(self) -> Parameters:
+        """Its baseline's parameters, in every stratum."""
+        strata = [self.baseline.parameters(self.edges, name) for name in self.namers]
+        return {key: parameter for each in strata for key, parameter in each.items()}
 
     def predictors(self, points: Points, held: dict[str, Points]) -> Iterator[Linear]:
         """Yield what each of `keys` multiplies. Markers named in `held` are read at other times."""
@@ -196,6 +205,30 @@ class Cause:
             self.keys, self.predictors(points, held), strict=True
         ):
             yield Linear([coefficient.times(key) for coefficient in coefficients], matrix)
+
+    def nodes(
+        self, cohort: Cohort, episodes: Episodes, effort: np.ndarray, more: Iterable[Times] = ()
+    ) -> Rule:
+        """Place nodes in its episodes, split at `more` times too, by each subject's effort."""
+        (origin, end), baseline, subject = self.span, self.baseline, episodes.subject
+        pieces = cut(
+            episodes.start, episodes.stop, subject, Times.join([*self.breaks(cohort), *more])
+        )
+        low, high = ((time - origin) ** (1 / baseline.warp) for time in pieces[1:])
+        who = subject[pieces.owner]
+        wanted = (
+            _LEAST_NODES
+            + baseline.nodes * (high - low) / np.fmax(np.bincount(who, high - low), 1e-300)[who]
+        )
+        wanted += baseline.bends(self.edges) * (pieces.high - pieces.low) / (end - origin)
+        rule = gauss(
+            Pieces(pieces.owner, low, high), np.ceil(effort[who] * wanted - 1e-9).astype(int)
+        )
+        # On an age scale, a node very near the origin must not round to it.
+        time = np.fmax(origin + rule.time**baseline.warp, np.nextafter(origin, np.inf))
+        return Rule(
+            rule.owner, time, rule.weight * baseline.warp * rule.time ** (baseline.warp - 1)
+        )
 
     def breaks(self, cohort: Cohort) -> list[Times]:
         """Find where the log hazard jumps or bends."""

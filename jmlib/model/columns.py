@@ -5,9 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jmlib.kernel.coefficients import GRID
-
-type Key = tuple[str, str]
-"""A parameter's (part, term), as in ``summary()``."""
+from jmlib.model.parameters import Key
 
 
 class Source(NamedTuple):
@@ -50,7 +48,9 @@ class Linear(NamedTuple):
     coefficients: list[Coefficient]
     matrix: np.ndarray
 
-    def evaluate(self, keys: list[Key], theta: np.ndarray, effects: np.ndarray) -> np.ndarray:
+    def evaluate(
+        self, position: dict[Key, int], theta: np.ndarray, effects: np.ndarray
+    ) -> np.ndarray:
         """Evaluate it by draw and point, given each draw's `theta` and each point's `effects`.
 
         The points are the last axis but one of `effects`, and the last axis of the result.
@@ -58,10 +58,10 @@ class Linear(NamedTuple):
         weights = np.ones((*theta.shape[:-1], len(self.coefficients)))
         for j, coefficient in enumerate(self.coefficients):
             for key, logged in coefficient.sources:
-                value = theta[..., keys.index(key)]
+                value = theta[..., position[key]]
                 weights[..., j] *= np.log(value) if logged else value
             if gate := coefficient.gate:
-                weights[..., j] *= gate.at(theta[..., keys.index(gate.key)])
+                weights[..., j] *= gate.at(theta[..., position[gate.key]])
         fixed = [c.effect is None for c in self.coefficients]
         total = weights[..., fixed] @ self.matrix[:, fixed].T
         for effect in sorted({c.effect for c in self.coefficients if c.effect is not None}):

@@ -19,7 +19,9 @@ from jmlib.formula.syntax import (
     refuse_square,
     squared,
 )
-from jmlib.model.columns import Coefficient, Key, Linear, coefficient_of
+from jmlib.model.columns import Coefficient, Linear, coefficient_of
+from jmlib.model.families import Family
+from jmlib.model.parameters import FREE, POSITIVE, Key, Parameters
 from jmlib.model.validation.ranges import spread
 
 VARIANCE_EFFECT = "log_variance"
@@ -92,7 +94,7 @@ class MarkerModel:
                 raise DataError(f"A variance keeps its intercept, and may only add (1 | {id}).")
             self.spread, self.has_own_variance = Design(terms, frozen), bool(random)
         self.designs = [d for d in (self.fixed, self.random, self.spread) if d is not None]
-        self.first = 0
+        self.family, self.first = Family(), 0
         self.own: int | None = None
 
     def measured(self, cohort: Cohort) -> np.ndarray:
@@ -161,6 +163,16 @@ class MarkerModel:
         if self.spread is None:
             return [(self.name, "sigma")]
         return [(f"{self.name} variance", label) for label in self.spread.labels]
+
+    @property
+    def parameters(self) -> Parameters:
+        """All its parameters but those of its random effects."""
+        variance = dict.fromkeys(self.variance_keys, POSITIVE if self.spread is None else FREE)
+        return dict.fromkeys(self.mean_keys, FREE) | variance
+
+    def predictors(self, points: Points, *given: Any) -> list[np.ndarray]:
+        """Return what its family takes, `given` the arguments of `Linear.evaluate`."""
+        return [part(points).evaluate(*given) for part in (self.mean, self.log_variance)]
 
     def mean(self, points: Points) -> Linear:
         """Return the true value m(t): fixed columns, then random ones."""

@@ -4,10 +4,9 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import roots_legendre
 
 from jmlib.data.cohort import Times
-
-MOST_NODES = 96
 
 
 class Pieces(NamedTuple):
@@ -46,17 +45,16 @@ def cut(low: np.ndarray, high: np.ndarray, subject: np.ndarray, breaks: Times) -
 
 @cache
 def _on_unit_interval(count: int) -> np.ndarray:
-    nodes, weights = np.polynomial.legendre.leggauss(count)
+    nodes, weights = roots_legendre(count)
     return np.array([(nodes + 1) / 2, weights / 2])
 
 
 def gauss(pieces: Pieces, counts: np.ndarray | int) -> Rule:
     """Put so many nodes on each piece."""
-    sizes = np.minimum(np.broadcast_to(counts, len(pieces.owner)), MOST_NODES)
-    table = np.zeros((2, MOST_NODES + 1, MOST_NODES))
-    for size in np.unique(sizes):
-        table[:, size, :size] = _on_unit_interval(int(size))
+    sizes = np.broadcast_to(counts, len(pieces.owner))
+    distinct, which = np.unique(np.r_[sizes, 1], return_inverse=True)
+    table = np.hstack([_on_unit_interval(int(size)) for size in distinct])
     piece = np.repeat(np.arange(len(sizes)), sizes)
-    nodes, weights = table[:, sizes[piece], count_within(sizes)]
+    nodes, weights = table[:, (distinct.cumsum() - distinct)[which[piece]] + count_within(sizes)]
     length = (pieces.high - pieces.low)[piece]
     return Rule(pieces.owner[piece], pieces.low[piece] + length * nodes, length * weights)

@@ -1,6 +1,7 @@
 """A whole model without its data: formulas, and what was frozen when it first met some."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -14,13 +15,14 @@ from jmlib.errors import DataError, suggest
 from jmlib.formula.evaluate import Evaluator, moments
 from jmlib.formula.outcome import Outcome
 from jmlib.formula.syntax import Node
+from jmlib.kernel.jobs import Draws
 from jmlib.model.baselines import BASELINES, Baseline
 from jmlib.model.causes import Cause
-from jmlib.model.columns import Key
+from jmlib.model.effects import RandomEffects
 from jmlib.model.markers import SWAPPED, Marker, MarkerModel
+from jmlib.model.parameters import Key, Parameters, Role
 from jmlib.model.validation.ranges import check_ranges, learn_ranges, measures
 
-MOST_EFFECTS = 24
 MOST_PARAMETERS = 1500
 
 type Markers = str | Marker | Sequence[str | Marker]
@@ -85,7 +87,7 @@ class Specification:
         self.outcome = Outcome([cause.response for cause in self.causes])
         self._check_names()
         if "origin" in self.frozen:
-            self._place_effects()
+            self.effects = RandomEffects(self.markers)
 
     def _part(self, name: str) -> dict[str, Any]:
         return self.frozen.setdefault(name, {})
@@ -122,7 +124,7 @@ class Specification:
 
         With `between`, a covariate with two codes may take a value between them.
         """
-        check_ranges(self._measures, cohort, self.frozen.get("covariates", {}), only, between)
+        check_ranges(self._measures, cohort, self.frozen["covariates"], only, between)
 
     @property
     def predictors(self) -> list[str]:
@@ -200,7 +202,7 @@ class Specification:
             }
             marker.learn(cohort, origin if origin and spelled.isdisjoint(priors) else None)
         self.frozen["origin"] = origin
-        self._place_effects()
+        self.effects = RandomEffects(self.markers)
         stratum = self.stratum(cohort)
         levels = self._part("strata").get(f"levels: {self.strata}", [])
         for k, cause in enumerate(self.causes):
@@ -218,22 +220,12 @@ class Specification:
         # Rounded up to a power of 2, so that it is nobody's own time.
         lead = origin - cohort.visits.time.min()
         self.frozen["lead"] = float(2 ** np.ceil(np.log2(lead))) if lead > 0 else 0.0
-        if len(self.keys) > MOST_PARAMETERS:
-            raise DataError(f"The model has {len(self.keys)} parameters, over {MOST_PARAMETERS}.")
-        for key in (key for key in self.keys if self.keys.count(key) > 1):
+        if (count := len(self.parameters)) > MOST_PARAMETERS:
+            raise DataError(f"The model has {count} parameters, over {MOST_PARAMETERS}.")
+        named = Counter(key for m in self.markers for key in (*m.mean_keys, *m.variance_keys))
+        named.update(key for cause in self.causes for key in cause.keys)
+        for key in (key for key, count in named.items() if count > 1):
             raise DataError(f"Two parameters are called {key}. Rename that column.")
-
-    def _place_effects(self) -> None:
-        """Order the random effects, those of the variances first."""
-        varying = [marker for marker in self.markers if marker.has_own_variance]
-        for position, marker in enumerate(varying):
-            marker.own = position
-        self.size = len(varying)
-        for marker in self.markers:
-            marker.first = self.size
-            self.size += len(marker.random.labels)
-        if self.size > MOST_EFFECTS:
-            raise DataError(f"The model has {self.size} random effects, over {MOST_EFFECTS}.")
 
     @property
     def origin(self) -> float:
@@ -246,41 +238,43 @@ class Specification:
         return self.causes[0].span[1]
 
     @cached_property
-    def effects(self) -> dict[str, int]:
-        """Each random effect's label and position, in the order of ``summary()``."""
-        several = len(self.markers) > 1
-        return {
-            f"{marker.name}: {label}" if several else label: position
-            for marker in self.markers
-            for label, position in marker.effects.items()
-        }
-
-    @cached_property
-    def covariance_keys(self) -> dict[Key, tuple[int, int]]:
-        """The SDs and correlations, each with its place in the covariance matrix."""
-        named = list(self.effects.items())
-        keys = {("random effects", f"sd({label})"): (i, i) for label, i in named}
-        for k, (first, i) in enumerate(named):
-            keys |= {("random effects", f"cor({first}, {b})"): (i, j) for b, j in named[k + 1 :]}
-        return keys
-
-    @cached_property
-    def keys(self) -> list[Key]:
+    def parameters(self) -> Parameters:
         """Every parameter, in the order of ``summary()``."""
-        keys = [key for m in self.markers for key in (*m.mean_keys, *m.variance_keys)]
-        keys += self.covariance_keys
-        for cause in self.causes:
-            keys += cause.keys + [term.scale_key for term in cause.estimated_scales]
-        return keys + [key for cause in self.causes for key in cause.baseline_keys]
+        parts = [marker.parameters for marker in self.markers] + [self.effects.parameters]
+        parts += [cause.parameters for cause in self.causes]
+        parts += [cause.baseline_parameters for cause in self.causes]
+        return {key: parameter for part in parts for key, parameter in part.items()}
 
-    @property
-    def shear(self) -> np.ndarray:
-        """The map from the effects that are sampled to those that are reported."""
-        shear = np.eye(self.size)
-        for marker in self.markers:
-            own = slice(marker.first, marker.first + len(marker.shear))
-            shear[own, own] = marker.shear
-        return shear
+    @cached_property
+    def position(self) -> dict[Key, int]:
+        """Where each parameter is among the others."""
+        return {key: j for j, key in enumerate(self.parameters)}
+
+    def having(self, *roles: Role) -> list[Key]:
+        """List the parameters with any of these roles."""
+        return [key for key, parameter in self.parameters.items() if parameter.role in roles]
+
+    def report(self, draws: Draws) -> np.ndarray:
+        """Return the parameters as ``summary()`` has them."""
+        return self.effects.report(draws, self.position)
+
+    def as_draws(self, theta: np.ndarray) -> Draws:
+        """Reverse `report`."""
+        return Draws(np.ascontiguousarray(theta), self.effects.roots(theta, self.position))
+
+    def checked_values(self, parameters: Any) -> np.ndarray:
+        """Read one value for each parameter from a mapping or Series keyed like ``summary()``."""
+        given = dict.fromkeys(self.having(Role.SMOOTHING), 1.0) | dict(parameters.items())
+        for key in (key for key in given if key not in self.parameters):
+            raise ValueError(f"The model has no parameter {key!r}. {suggest(key, self.parameters)}")
+        if missing := [key for key in self.parameters if key not in given]:
+            raise ValueError(f"These parameters have no value: {missing}.")
+        for key, (_, low, high) in self.parameters.items():
+            if not low < given[key] < high:
+                raise ValueError(
+                    f"{key} must lie between {low:g} and {high:g}, not at {given[key]}."
+                )
+        return np.array([given[key] for key in self.parameters], float)
 
     def to_dict(self) -> dict[str, Any]:
         """Return it as what JSON can hold."""

@@ -37,3 +37,7 @@ __all__ = [
     "serial_correlation",
     "use_style",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__

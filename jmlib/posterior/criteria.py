@@ -1,28 +1,85 @@
 """How well a fit predicts: LOO, WAIC and DIC."""
 
+import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from jmlib.data.followup import FollowUp
-from jmlib.inference import integrator as marginal
-from jmlib.inference.evaluator import Assembly
+from jmlib.data.edits import with_subjects
+from jmlib.data.followup import FollowUp, Observed
+from jmlib.inference.evaluator import Evaluator
+from jmlib.inference.integrator import Marginal
+from jmlib.kernel.jobs import CONDITIONAL, EFFECTS
 from jmlib.posterior.fitted import Fitted
 
-_CRITERION_DRAWS, _LEAST_DRAWS = 1000, 50
+_DRAWS, _LEAST_DRAWS = 1000, 50
+_DOUBTFUL_K = 0.45
 
 
-def _dic(mean_log_likelihood: float, at_mean: float, kind: str) -> pd.Series:
-    """Return the deviance information criterion."""
-    p_d = 2 * (at_mean - mean_log_likelihood)
-    values = {"dic": -2 * at_mean + 2 * p_d, "p_d": p_d, "deviance_at_mean": -2 * at_mean}
-    return pd.Series(values, name=f"{kind} DIC")
+def _marginal(fit: Fitted, part: str, draws: int | None = _DRAWS) -> Marginal:
+    """Return each subject's log-likelihood, or that of their outcome given their readings."""
+    if part not in ("joint", "event"):
+        raise ValueError(f'part is "joint" or "event", not {part!r}.')
+    if part not in fit.kept and part == "joint":
+        fit.kept[part] = fit.evaluator.integrator.marginal(fit.draws(draws))
+    if part not in fit.kept:
+        (cohort, follow_up), joint = fit.observed, _marginal(fit, "joint", draws)
+        entered = Observed(cohort, FollowUp.censored(follow_up.entry, follow_up.entry))
+        given = (
+            Evaluator(fit.spec, entered).refined(fit.central).integrator.marginal(fit.draws(draws))
+        )
+        fit.kept[part] = Marginal(joint.values - given.values, np.hypot(joint.error, given.error))
+    return fit.kept[part]
 
 
-def _waic(values: np.ndarray) -> pd.Series:
+def integration_error(fit: Fitted, part: str) -> pd.Series:
+    """Return the numerical SD of each subject's marginal log-likelihood at one draw."""
+    cohort = fit.observed.cohort
+    return pd.Series(_marginal(fit, part).error[cohort.listed], cohort.index, name="error")
+
+
+def _smoothed(fit: Fitted, part: str, draws: int | None, ess: float) -> Any:
+    """Return ArviZ's Pareto-smoothed leave-one-subject-out result."""
+    import arviz_stats
+    from arviz_base import from_dict
+
+    cohort = fit.observed.cohort
+    values, ids = _marginal(fit, part, draws).values[:, cohort.listed], cohort.index
+    dimension = "subject" if ids.name in ("chain", "draw", "joint") else ids.name
+    data = from_dict(
+        {"posterior": {"unused": values[None, :, 0]}, "log_likelihood": {"joint": values[None]}},
+        coords={dimension: np.asarray(ids)},
+        dims={"joint": [dimension]},
+    )
+    return arviz_stats.loo(data, pointwise=True, reff=min(1.0, ess / len(values)))
+
+
+def loo(fit: Fitted, part: str) -> Any:
+    """Leave each subject out, using all the draws for those whom a thousand leave in doubt."""
+    if len(fit.theta) < _LEAST_DRAWS:
+        raise ValueError(f"Leaving subjects out needs a fit with at least {_LEAST_DRAWS} draws.")
+    (cohort, follow_up), ess = fit.observed, fit.diagnostics["ess_bulk"].mean()
+    if len(fit.theta) <= _DRAWS:
+        return _smoothed(fit, part, _DRAWS, ess)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        quick = _smoothed(fit, part, _DRAWS, ess)
+    if not (doubtful := quick.pareto_k.to_numpy() > _DOUBTFUL_K).any():
+        return quick
+    among = doubtful[np.argsort(cohort.listed)]
+    few = replace(fit, data=Observed(with_subjects(cohort, among), follow_up.among(among)), kept={})
+    whole = _smoothed(few, part, None, ess)
+    quick.elpd_i[doubtful], quick.pareto_k[doubtful] = whole.elpd_i.data, whole.pareto_k.data
+    elpd, se = float(quick.elpd_i.sum()), float(np.sqrt(len(cohort) * quick.elpd_i.var()))
+    verdict = {"warning": whole.warning, "good_k": whole.good_k, "log_weights": None}
+    return replace(quick, elpd=elpd, se=se, p=quick.p + quick.elpd - elpd, **verdict)
+
+
+def waic(fit: Fitted, part: str) -> pd.Series:
     """Return the widely applicable information criterion."""
+    values = _marginal(fit, part).values
     penalty = values.var(axis=0, ddof=1)
     elpd = logsumexp(values, axis=0) - np.log(len(values)) - penalty
     se = np.sqrt(len(elpd) * elpd.var())
@@ -30,94 +87,17 @@ def _waic(values: np.ndarray) -> pd.Series:
     return pd.Series(result, name="marginal WAIC")
 
 
-def _loo(values: np.ndarray, ids: pd.Index, efficiency: float) -> Any:
-    """Return ArviZ's Pareto-smoothed leave-one-subject-out result."""
-    import arviz_stats
-    from arviz_base import from_dict
-
-    dimension = "subject" if ids.name in ("chain", "draw", "joint") else ids.name
-    data = from_dict(
-        {"posterior": {"unused": values[None, :, 0]}, "log_likelihood": {"joint": values[None]}},
-        coords={dimension: np.asarray(ids)},
-        dims={"joint": [dimension]},
-    )
-    return arviz_stats.loo(data, pointwise=True, reff=efficiency)
-
-
-class Criteria(Fitted):
-    """The methods of a fit that score it."""
-
-    def _marginal(self, part: str) -> marginal.Marginal:
-        if part not in ("joint", "event"):
-            raise ValueError(f'part is "joint" or "event", not {part!r}.')
-        if part not in self._marginals:
-            draws = self.posterior(_CRITERION_DRAWS)
-            if part == "joint":
-                self._marginals[part] = marginal.marginal_log_likelihood(self.assembly, draws)
-            else:
-                cohort, follow_up = self.observed
-                unknown = FollowUp.censored(follow_up.entry, follow_up.entry)
-                history = Assembly(self.spec, cohort, unknown)
-                history.aim(self._plug_in)
-                given, joint = (
-                    marginal.marginal_log_likelihood(history, draws),
-                    self._marginal("joint"),
-                )
-                error = np.hypot(joint.error, given.error)
-                self._marginals[part] = marginal.Marginal(joint.values - given.values, error)
-        return self._marginals[part]
-
-    def integration_error(self, part: str = "joint") -> pd.Series:
-        """Return the numerical SD of each subject's marginal log-likelihood at one draw.
-
-        It is measured by integrating twice with independent points. Errors are independent
-        between draws, so they mostly cancel in `loo`, `waic` and `dic`.
-        """
-        cohort = self.observed.cohort
-        return pd.Series(self._marginal(part).error[cohort.listed], cohort.index, name="error")
-
-    def loo(self, part: str = "joint") -> Any:
-        """Estimate how well each subject is predicted by a fit to the others.
-
-        Random effects are integrated out, at 1,000 evenly spaced draws.
-
-        Parameters
-        ----------
-        part : {"joint", "event"}
-            Score all of a subject's data, or their outcome given their readings.
-
-        Returns
-        -------
-        arviz.ELPDData
-            Pareto-smoothed importance sampling, with ``elpd``, ``se``, and ``elpd_i`` and
-            ``pareto_k`` for each subject.
-        """
-        if len(self._theta) < _LEAST_DRAWS:
-            raise ValueError(
-                f"Leaving subjects out needs a fit with at least {_LEAST_DRAWS} draws."
-            )
-        cohort, values = self.observed.cohort, self._marginal(part).values
-        efficiency = min(1.0, self._diagnostics["ess_bulk"].mean() / len(values))
-        return _loo(values[:, cohort.listed], cohort.index, efficiency)
-
-    def waic(self, part: str = "joint") -> pd.Series:
-        """Return the marginal ``waic`` (a deviance), ``elpd_waic``, its ``se`` and ``p_waic``."""
-        return _waic(self._marginal(part).values)
-
-    def dic(self, kind: str = "marginal") -> pd.Series:
-        """Return ``dic``, the effective number of parameters ``p_d``, and ``deviance_at_mean``.
-
-        Parameters
-        ----------
-        kind : {"marginal", "conditional"}
-            Whether random effects are integrated out, or count as parameters. The conditional
-            kind asks about more data from the same subjects, and is a poor guide to structure.
-        """
-        if kind == "conditional":
-            draws = self.posterior(_CRITERION_DRAWS)
-            both = marginal.conditional_log_likelihoods(self.assembly, draws, self._plug_in)
-            return _dic(*both, kind)
-        if kind != "marginal":
-            raise ValueError(f'kind is "marginal" or "conditional", not {kind!r}.')
-        at_mean = marginal.marginal_log_likelihood(self.assembly, self._plug_in, points=4096).values
-        return _dic(self._marginal("joint").values.sum(axis=1).mean(), at_mean.sum(), kind)
+def dic(fit: Fitted, kind: str) -> pd.Series:
+    """Return the deviance information criterion."""
+    if kind not in ("marginal", "conditional"):
+        raise ValueError(f'kind is "marginal" or "conditional", not {kind!r}.')
+    integrator, (plugged, draw) = fit.evaluator.integrator, fit.evaluator.at_mean(fit.theta)
+    if kind == "marginal":
+        mean = _marginal(fit, "joint").values.sum(axis=1).mean()
+        at_mean = plugged.marginal(draw, points=4096).values.sum()
+    else:
+        given, effects = (integrator.expected(fit.draws(_DRAWS), x) for x in (CONDITIONAL, EFFECTS))
+        mean, at_mean = given.sum(), plugged.conditional_at(draw, effects).sum()
+    p_d = 2 * (at_mean - mean)
+    values = {"dic": -2 * at_mean + 2 * p_d, "p_d": p_d, "deviance_at_mean": -2 * at_mean}
+    return pd.Series(values, name=f"{kind} DIC")

@@ -1,68 +1,64 @@
 """Posterior draws with their model and data: what every kind of result starts from."""
 
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from jmlib.data.cohort import Cohort
-from jmlib.data.followup import FollowUp
-from jmlib.inference import integrator as marginal
-from jmlib.inference.evaluator import Assembly
+from jmlib.data.followup import Observed
+from jmlib.inference.diagnostics import diagnose
+from jmlib.inference.evaluator import Evaluator
+from jmlib.inference.integrator import thinned
 from jmlib.kernel.jobs import Draws
-from jmlib.model.priors.coordinates import as_draws
 from jmlib.model.priors.distributions import Coordinate
 from jmlib.model.specification import Specification
-from jmlib.posterior import summaries
 
 
-class Observed(NamedTuple):
-    """The data that a model is fitted to."""
-
-    cohort: Cohort
-    follow_up: FollowUp
-
-
+@dataclass(eq=False)
 class Fitted:
-    """The state of a fit. `values` is by chain, draw and parameter."""
+    """The state of a fit. `values` is by chain, draw and parameter. `kept` holds slow results."""
 
-    def __init__(
-        self,
-        spec: Specification,
-        values: np.ndarray,
-        statistics: dict[str, np.ndarray],
-        coordinates: list[Coordinate],
-        observed: Observed | None,
-        diagnostics: dict[str, np.ndarray] | None = None,
-    ) -> None:
-        self.spec, self.values, self.statistics = spec, values, statistics
-        self.coordinates, self._observed = coordinates, observed
-        self._diagnosed = diagnostics
-        self._theta = values.reshape(-1, values.shape[-1])
-        self._marginals: dict[str, marginal.Marginal] = {}
+    spec: Specification
+    values: np.ndarray
+    statistics: dict[str, np.ndarray]
+    coordinates: list[Coordinate]
+    data: Observed | None
+    attempt: str | None = None
+    kept: dict[str, Any] = field(default_factory=dict)
 
     @property
     def observed(self) -> Observed:
         """The data that it was fitted to."""
-        if self._observed is None:
+        if self.data is None:
             raise ValueError("This fit was saved without its data, which this operation needs.")
-        return self._observed
+        return self.data
 
-    def posterior(self, most: int) -> Draws:
-        """Return at most so many evenly spaced draws, as the engine takes them."""
-        return as_draws(self.spec, self._theta[marginal.thinned(len(self._theta), most)])
+    @property
+    def theta(self) -> np.ndarray:
+        """The parameters, chain after chain."""
+        return self.values.reshape(-1, self.values.shape[-1])
+
+    @property
+    def divergences(self) -> int:
+        """The number of draws that diverged."""
+        return int(self.statistics["diverging"].sum())
+
+    def draws(self, most: int | None = None) -> Draws:
+        """Return all the draws, or at most so many evenly spaced ones, as the kernel takes them."""
+        return self.spec.as_draws(self.theta[thinned(len(self.theta), most or len(self.theta))])
 
     @cached_property
-    def _diagnostics(self) -> dict[str, np.ndarray]:
-        return self._diagnosed or summaries.diagnose(self.values)
+    def central(self) -> Draws:
+        """The posterior mean."""
+        return self.spec.as_draws(self.theta.mean(axis=0)[None])
 
     @cached_property
-    def _plug_in(self) -> Draws:
-        return as_draws(self.spec, self._theta.mean(axis=0)[None])
+    def diagnostics(self) -> dict[str, np.ndarray]:
+        """Each parameter's effective sample sizes and R-hat."""
+        return diagnose(self.values)
 
     @cached_property
-    def assembly(self) -> Assembly:
-        """The data as the engine reads them, with quadrature checked at the posterior mean."""
-        assembly = Assembly(self.spec, *self.observed)
-        assembly.refine(self._plug_in)
-        return assembly
+    def evaluator(self) -> Evaluator:
+        """The likelihood, with its quadrature checked at the posterior mean."""
+        return Evaluator(self.spec, self.observed).refined(self.central)

@@ -88,7 +88,7 @@ def _folded(
         rest = tuple(choice for choice in column if choice not in values)
         weight = np.prod([values[choice] for choice in column if choice in values]) if rest else 1
         row = next((other for other in effects if set(other) == set(rest)), rest or tuple(column))
-        effects[row] = effects.get(row, 0) + weight * theta[:, spec.keys.index(key)]
+        effects[row] = effects.get(row, 0) + weight * theta[:, spec.position[key]]
     # From sex + sex:age, a reference level would be left with a ratio against itself.
     present = [set(), *map(set, effects)]
     for factor, row in [(f, each) for each in effects for f, index in each if index == 0]:

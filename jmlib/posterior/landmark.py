@@ -9,7 +9,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from jmlib.data.cohort import Cohort, rounded_up
-from jmlib.data.edits import with_changes, with_later_values, with_values, with_visits
+from jmlib.data.edits import (
+    with_changes,
+    with_later_values,
+    with_subjects,
+    with_values,
+    with_visits,
+)
 from jmlib.data.followup import check_changes
 from jmlib.data.tables import Table, refuse
 from jmlib.errors import first_few, suggest, warn
@@ -54,22 +60,10 @@ def history(
     if (waiting := entry > rounded_up(at)).all():
         remedy = "Choose a later landmark or, to predict all the same, drop the entry column."
         refuse("The landmark precedes the subject's entry", cohort.ids, remedy)
-    if waiting.any():
-        visits, subjects, covariates = (
-            _without(t, cohort, waiting) for t in (visits, subjects, covariates)
-        )
-        return history(spec, visits, subjects, covariates, landmark, scenario)
-    cohort = as_known(spec, cohort, at, scenario or {})
+    cohort = as_known(spec, with_subjects(cohort, ~waiting), at := at[~waiting], scenario or {})
     spec.check_covariates(cohort)
     _warn_of_strange_readings(spec, cohort)
     return cohort, at
-
-
-def _without(frame: pd.DataFrame | None, cohort: Cohort, left_out: np.ndarray) -> Any:
-    if frame is None:
-        return None
-    table = Table("a table", frame, cohort.id)
-    return table.frame[~pd.Index(table.ids).isin(cohort.ids[left_out])]
 
 
 def as_known(
@@ -117,7 +111,7 @@ def checked_times(spec: Specification, times: ArrayLike, read: Cohort | None = N
     """
     values, earliest = np.atleast_1d(np.asarray(times, float)), spec.origin
     if read is not None:
-        earliest = read.visits.time.min(initial=earliest - spec.frozen.get("lead", 0))
+        earliest = read.visits.time.min(initial=earliest - spec.frozen["lead"])
     floor = earliest if earliest == spec.origin else earliest - (spec.end - spec.origin)
     if not (values.size and np.all((values >= floor) & np.isfinite(values))):
         start = f"the origin, {floor:g}," if floor == spec.origin else f"{floor:.4g}"

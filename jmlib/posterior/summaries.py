@@ -2,19 +2,18 @@
 
 import re
 import warnings
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jmlib.errors import ConvergenceWarning, first_few
-from jmlib.model.associations import ASSOCIATIONS
-from jmlib.model.columns import Key
+from jmlib.inference.diagnostics import LEAST_ESS, MOST_R_HAT
+from jmlib.model.parameters import Key
+from jmlib.posterior.fitted import Fitted
 
-MOST_R_HAT = 1.01
-LEAST_ESS = 400
 _RESERVED = ("", "chain", "draw", "whitened", "whitened_dim_0", "log_posterior")
-_TERMS = tuple(f"{name}(" for name in ASSOCIATIONS)
 
 
 def tails(level: float) -> list[float]:
@@ -30,7 +29,7 @@ def estimates(draws: np.ndarray, level: float) -> dict[str, np.ndarray]:
     return {"mean": draws.mean(axis=0), "lower": lower, "upper": upper}
 
 
-def as_index(keys: list[Key]) -> pd.MultiIndex:
+def as_index(keys: Collection[Key]) -> pd.MultiIndex:
     """Index by part and term."""
     parts, terms = (pd.Index([key[level] for key in keys]).factorize() for level in range(2))
     # With levels in order of appearance the index counts as sorted, and lookups do not warn.
@@ -39,22 +38,18 @@ def as_index(keys: list[Key]) -> pd.MultiIndex:
     )
 
 
-def diagnose(values: np.ndarray) -> dict[str, np.ndarray]:
-    """Return each parameter's effective sample sizes and R-hat, from chain × draw × parameter."""
-    from arviz_stats.base import array_stats
-
-    chains = np.ascontiguousarray(np.moveaxis(values, -1, 0))
-    # R-hat splits each chain in two, so it can be had from the halves of a single one.
-    halves = chains[..., : chains.shape[-1] // 2 * 2].reshape(len(chains), 2, -1)
-    with np.errstate(all="ignore"):
-        return {
-            "ess_bulk": array_stats.ess(chains, method="bulk"),
-            "ess_tail": array_stats.ess(chains, method="tail", prob=(0.05, 0.95)),
-            "r_hat": array_stats.rhat(chains if len(values) > 1 else halves),
-        }
+def summary(fit: Fitted, level: float) -> pd.DataFrame:
+    """Return each parameter's posterior mean, SD, central interval and diagnostics."""
+    table = pd.DataFrame(
+        estimates(fit.theta, level) | fit.diagnostics, as_index(fit.spec.parameters)
+    )
+    table.insert(1, "sd", fit.theta.std(axis=0, ddof=1))
+    return table
 
 
-def warn_unless_converged(summary: pd.DataFrame, divergences: int, entry_is_accurate: bool) -> None:
+def warn_unless_converged(
+    summary: pd.DataFrame, associations: list[Key], divergences: int, accurate: bool
+) -> None:
     """Name what went wrong in sampling, and what to try."""
     problems = []
     least = summary[["ess_bulk", "ess_tail"]].min(axis=1)
@@ -74,17 +69,17 @@ def warn_unless_converged(summary: pd.DataFrame, divergences: int, entry_is_accu
     if problems:
         problems.append("Try more draws and tune, fewer random effects or firmer priors.")
         slow = least[least < min(LEAST_ESS, least.median() / 3)].sort_values()
-        terms = [term for _, term in slow.index if term.startswith(_TERMS)]
+        terms = [key[1] for key in slow.index if key in associations]
         if terms and least.max() >= LEAST_ESS:  # else the run may merely be short
             problems.append(
                 f"The data say little about {terms[0]}: most subjects have too few "
                 "readings to pin that term down, or it hardly differs between them (is an SD near "
                 "0?). Drop it, or give its coefficient a firmer prior."
             )
-    if not entry_is_accurate:
+    if not accurate:
         problems.append(
-            "Survival to entry could not be integrated accurately, because the random effects "
-            "have so strong a hold on the hazard. Use fewer marker terms, or firmer priors on them."
+            "The hazard, or survival to entry, could not be integrated accurately across the "
+            "posterior. Use fewer marker terms, or firmer priors on them."
         )
     if divergences:
         problems.append(f"{divergences} draws diverged. Try target_accept=0.99 or firmer priors.")
@@ -92,7 +87,7 @@ def warn_unless_converged(summary: pd.DataFrame, divergences: int, entry_is_accu
         warnings.warn(" ".join(problems), ConvergenceWarning, stacklevel=3)
 
 
-def variables(keys: list[Key]) -> dict[str, list[int]]:
+def variables(keys: Collection[Key]) -> dict[str, list[int]]:
     """Group the parameters' positions by part, under names that ArviZ, PyMC and netCDF accept.
 
     A name gains ``_part`` if it is taken, by another variable or by a dimension.
@@ -109,15 +104,15 @@ def variables(keys: list[Key]) -> dict[str, list[int]]:
     return {names[part]: [j for j, key in enumerate(keys) if key[0] == part] for part in cleaned}
 
 
-def as_datatree(keys: list[Key], values: np.ndarray, statistics: dict[str, np.ndarray]) -> Any:
+def as_datatree(fit: Fitted) -> Any:
     """Return ArviZ's data: a variable for each part, along a dimension of its terms."""
     from arviz_base import from_dict
 
-    groups = variables(keys)
+    groups = variables(keys := list(fit.spec.parameters))
     return from_dict(
         {
-            "posterior": {name: values[..., rows] for name, rows in groups.items()},
-            "sample_stats": statistics,
+            "posterior": {name: fit.values[..., rows] for name, rows in groups.items()},
+            "sample_stats": fit.statistics,
         },
         coords={f"{name}_term": [keys[j][1] for j in rows] for name, rows in groups.items()},
         dims={name: [f"{name}_term"] for name in groups},

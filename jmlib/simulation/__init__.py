@@ -17,3 +17,7 @@ __all__ = [
     "sapit_like",
     "stored_path",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from jmlib.generation.process import ProbitTreatment
-from jmlib.model.columns import Key
 from jmlib.model.markers import Marker
+from jmlib.model.parameters import Key
 from jmlib.simulation.simulator import Simulator
 
 _TERMS = ("Intercept", "year", "after(start)", "since(start)")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jmlib.errors import first_few, suggest
-from jmlib.model.columns import Key
+from jmlib.model.parameters import Key
 from jmlib.posterior.summaries import as_index
 from jmlib.simulation import records
 from jmlib.simulation.records import COLUMNS, NUMBERS

@@ -18,8 +18,7 @@ from jmlib.generation.process import Plan, ProbitTreatment, Process
 from jmlib.generation.tabulate import as_tables, outcome_columns
 from jmlib.joint_model import JointModel
 from jmlib.model.baselines import Piecewise, Spline
-from jmlib.model.columns import Key
-from jmlib.model.priors.coordinates import as_draws, checked_values
+from jmlib.model.parameters import Key, Role
 from jmlib.model.specification import Baselines, Markers, Specification
 from jmlib.posterior.summaries import as_index
 from jmlib.seeds import Seed
@@ -119,7 +118,7 @@ class Simulator:
         self._dropout, self._treatment = dropout, treatment
         self._model: dict[str, Any] = {"marker": marker, "event": event, "id": id, "time": time}
         self._model |= {"baseline": baseline, "strata": strata, "origin": origin}
-        self.spec = spec = Specification(**self._model)
+        self._spec = spec = Specification(**self._model)
         if (entry is None) != (spec.outcome.entry is None) or (
             entry is not None and origin is None
         ):
@@ -136,14 +135,14 @@ class Simulator:
         generator = np.random.default_rng(0)
         cohort, start, stop = self._plan(_REFERENCE_SIZE, generator)[0]
         spec.learn(cohort, FollowUp(start, stop, np.arange(len(cohort)) % len(spec.causes)))
-        self.parameters = pd.Series(checked_values(spec, parameters), as_index(spec.keys))
+        self.parameters = pd.Series(spec.checked_values(parameters), as_index(spec.parameters))
         if event_share is not None:
             for _ in range(1 if entry is None else 3):  # the rate also decides who lives to enter
                 self._calibrate(event_share, generator)
 
     def _plan(self, n: int, generator: np.random.Generator) -> tuple[Plan, pd.DataFrame, Any]:
         """Draw the design, as a cohort whose readings and outcomes are placeholders."""
-        spec, given = self.spec, _drawn(self._subjects, generator, n)
+        spec, given = self._spec, _drawn(self._subjects, generator, n)
         subjects = pd.DataFrame(index=range(n)) if given is None else pd.DataFrame(given)
         subjects = subjects.iloc[np.arange(n) % len(subjects)].reset_index(drop=True)
         subjects[spec.id] = np.arange(1, n + 1)
@@ -173,15 +172,14 @@ class Simulator:
         return Plan(cohort, entry[row], (entry + length)[row]), subjects, covariates
 
     def _process(self, plan: Plan, generator: np.random.Generator) -> Process:
-        draw = as_draws(self.spec, checked_values(self.spec, self.parameters)[None])
-        return Process(self.spec, draw, plan, generator, self._treatment)
+        draw = self._spec.as_draws(self._spec.checked_values(self.parameters)[None])
+        return Process(self._spec, draw, plan, generator, self._treatment)
 
     def _calibrate(self, share: float, generator: np.random.Generator) -> None:
         plan = self._plan(_CALIBRATION_SIZE, generator)[0]
         hazard = self._process(plan, generator).cumulative_hazard()
         shift = brentq(lambda s: np.mean(-np.expm1(-math.exp(s) * hazard)) - share, -300, 300)
-        intercepts = [key for cause in self.spec.causes for key in cause.intercepts]
-        self.parameters += shift * self.parameters.index.isin(intercepts)
+        self.parameters += shift * self.parameters.index.isin(self._spec.having(Role.LEVEL))
 
     def draw(self, n: int, seed: Seed = None, *, effects: bool = False) -> tuple[pd.DataFrame, ...]:
         """Simulate a study of `n` subjects, and return ``visits, subjects``.
@@ -191,7 +189,7 @@ class Simulator:
         generator = np.random.default_rng(seed)
         plan, given, covariates = self._plan(n, generator)
         visits, subjects = as_tables(
-            self.spec, self._process(plan, generator).study(), effects=effects
+            self._spec, self._process(plan, generator).study(), effects=effects
         )
         unused = given.drop(columns=subjects.columns, errors="ignore")
         subjects = pd.concat([subjects, unused], axis=1)
@@ -214,8 +212,8 @@ class Simulator:
             part: {
                 text: deepcopy(value) for text, value in learnt.items() if text.startswith(_BASES)
             }
-            for part, learnt in self.spec.frozen.items()
+            for part, learnt in self._spec.frozen.items()
             if isinstance(learnt, dict)
         }
         spec = Specification(**self._model | changes, frozen=frozen)
-        return JointModel.from_specification(spec, visits, subjects, covariates, priors)
+        return JointModel._from_specification(spec, visits, subjects, covariates, priors)

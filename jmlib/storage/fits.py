@@ -14,10 +14,11 @@ import pandas as pd
 import xarray
 
 from jmlib.data.cohort import Cohort, Times
+from jmlib.data.followup import Observed
 from jmlib.data.tables import Column, spell
 from jmlib.model.priors.distributions import Coordinate, Prior
 from jmlib.model.specification import Specification
-from jmlib.posterior.fitted import Fitted, Observed
+from jmlib.posterior.fitted import Fitted
 from jmlib.storage import netcdf
 
 type Plain = dict[str, Any]
@@ -100,7 +101,11 @@ def _read_coordinate(plain: Plain) -> Coordinate:
 
 def _from_version_1(description: Plain) -> Plain:
     """Add what version 2 describes and version 1 did not, so that old fits keep their meaning."""
-    return description
+    model = description["model"]
+    model["frozen"] |= {"covariates": {}, "lead": 0.0}
+    for kind, options in model["baseline"].values():
+        options.update({"steps": []} if kind == "spline" else {})
+    return description | {"attempt": None}
 
 
 _MIGRATIONS = {1: _from_version_1}
@@ -109,7 +114,7 @@ _MIGRATIONS = {1: _from_version_1}
 
 def _as_tree(fit: Fitted, data: bool) -> xarray.DataTree:
     by_draw = ("chain", "draw")
-    labels = {"parameter": [": ".join(key) for key in fit.spec.keys]}
+    labels = {"parameter": [": ".join(key) for key in fit.spec.parameters]}
     groups = {
         "posterior": xarray.Dataset({"theta": ((*by_draw, "parameter"), fit.values)}, labels),
         "sample_stats": xarray.Dataset({k: (by_draw, v) for k, v in fit.statistics.items()}),
@@ -122,7 +127,8 @@ def _as_tree(fit: Fitted, data: bool) -> xarray.DataTree:
         groups[name] = xarray.Dataset(arrays)
     description = {
         "model": fit.spec.to_dict(),
-        "parameters": fit.spec.keys,
+        "parameters": list(fit.spec.parameters),
+        "attempt": fit.attempt,
         "priors": [_write_coordinate(each) for each in fit.coordinates],
         "tables": tables,
     }
@@ -131,12 +137,13 @@ def _as_tree(fit: Fitted, data: bool) -> xarray.DataTree:
     return tree
 
 
-def _as_fit[F: Fitted](tree: xarray.DataTree, kind: type[F]) -> F:
+def _as_fit(tree: xarray.DataTree) -> Fitted:
     description = json.loads(tree.attrs["description"])
     for version in range(tree.attrs["format_version"], netcdf.VERSION):
         description = _MIGRATIONS[version](description)
     spec = Specification.from_dict(description["model"])
-    order = [description["parameters"].index(list(key)) for key in spec.keys]
+    stored = {tuple(key): j for j, key in enumerate(description["parameters"])}
+    order = [stored[key] for key in spec.parameters]
     values = np.ascontiguousarray(tree["posterior/theta"].to_numpy()[..., order])
     statistics = {str(k): v.to_numpy() for k, v in tree["sample_stats"].data_vars.items()}
     tables = {
@@ -154,7 +161,7 @@ def _as_fit[F: Fitted](tree: xarray.DataTree, kind: type[F]) -> F:
         cohort = spec.read(visits, subjects, tables.get("covariates"), spec.outcome.names)
         observed = Observed(cohort, spec.follow_up(cohort))
     coordinates = [_read_coordinate(plain) for plain in description["priors"]]
-    return kind(spec, values, statistics, coordinates, observed)
+    return Fitted(spec, values, statistics, coordinates, observed, description["attempt"])
 
 
 def write(fit: Fitted, path: str | os.PathLike[str], data: bool) -> None:
@@ -164,6 +171,6 @@ def write(fit: Fitted, path: str | os.PathLike[str], data: bool) -> None:
     netcdf.write(_as_tree(fit, data), path)
 
 
-def read[F: Fitted](path: str | os.PathLike[str], kind: type[F]) -> F:
-    """Check a file, and return what it holds as a fit of this class."""
-    return _as_fit(netcdf.read(path), kind)
+def read(path: str | os.PathLike[str]) -> Fitted:
+    """Check a file, and return what it holds."""
+    return _as_fit(netcdf.read(path))

@@ -13,7 +13,6 @@ import pandas as pd
 from scipy.special import logsumexp
 
 import jmlib as jm
-from jmlib.inference.integrator import marginal_log_likelihood
 from studies.agreement import peers
 
 MODEL = "PBC, Weibull"  # it has no knots, so a parameter means the same in every refit
@@ -28,8 +27,8 @@ def main() -> None:
         id = subjects["id"].iloc[position]
         others = {"visits": visits[visits["id"] != id], "subjects": subjects[subjects["id"] != id]}
         refit = peers.build(MODEL, **others).fit(seed=1, cores=1)
-        values = marginal_log_likelihood(fit.assembly, refit.posterior(3000)).values
-        own = values[:, fit.observed.cohort.listed[position]]
+        values = fit._fitted.evaluator.integrator.marginal(refit._fitted.draws(3000)).values
+        own = values[:, fit._fitted.observed.cohort.listed[position]]
         density = np.exp(own - own.max())
         rows.append(
             {

@@ -15,7 +15,7 @@ import pandas as pd
 from bambi import Prior
 
 import jmlib as jm
-from jmlib.model.columns import Key
+from jmlib.model.parameters import Key
 
 RESULTS = json.loads(Path(__file__).with_name("r_results.json").read_text())
 

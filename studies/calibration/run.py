@@ -15,9 +15,6 @@ import pandas as pd
 from bambi import Prior
 
 import jmlib as jm
-from jmlib.inference.evaluator import Assembly
-from jmlib.inference.integrator import marginal_log_likelihood
-from jmlib.model.priors.coordinates import as_draws
 from studies.calibration.designs import DESIGNS, END, ETA, Design, draw_truth
 
 RANKED = 99
@@ -51,8 +48,8 @@ def ranks(
     )
     fit = model.fit(draws=500, chains=2, cores=1, seed=seed, progressbar=False)
     values = pd.concat([truth[model.parameters], fit.draws()[::10][:RANKED]], ignore_index=True)
-    draws = as_draws(model.spec, values.to_numpy())
-    scores = marginal_log_likelihood(Assembly(model.spec, *model.observed), draws, points=64)
+    draws = model._spec.as_draws(values.to_numpy())
+    scores = fit._fitted.evaluator.integrator.marginal(draws, points=64)
     values["all", "log-likelihood"] = scores.values.sum(axis=1)
     checks = {"r_hat": round(fit.summary()["r_hat"].max(), 3), "divergences": fit.divergences}
     below = (values[1:] < values.iloc[0]).sum().to_dict()

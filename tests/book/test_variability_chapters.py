@@ -79,7 +79,7 @@ def test_the_teaching_file_recipe_on_made_up_rows():
         "treated visits": 4,
         "visits with a missing indicator": 1,
     }
-    assert set(model.observed.follow_up.exit) == {3, 8, 14}
+    assert set(model._observed.follow_up.exit) == {3, 8, 14}
     assert ("SYSBP variance", "after(start, stop)") in model.parameters
     assert ("random effects", "sd(log_variance)") in model.parameters
     assert ("event", "log_variance(SYSBP)") in model.parameters

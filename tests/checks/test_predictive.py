@@ -8,6 +8,7 @@ import jmlib as jm
 from jmlib.checks import posterior_predictive, prior_predictive, prior_updating
 from jmlib.checks.statistics import incidence
 from jmlib.data.followup import FollowUp
+from tests.fits import made_up
 
 
 def worst(check):
@@ -97,7 +98,7 @@ def test_treatment_that_readings_prompt_must_be_simulated_too():
     )  # fmt: skip
     model = simulator.model(*simulator.draw(400, seed=1))
     values = np.tile(simulator.parameters, (1, 39, 1))
-    fit = jm.JointFit(model.spec, values, {}, model.coordinates, model.observed)
+    fit = made_up(model, values)
     held, redrawn = (worst(posterior_predictive(fit, treatment=t)) for t in (None, rule))
     assert held["variance"] > 2 > redrawn["variance"]
 

@@ -11,6 +11,7 @@ from jmlib.checks import (
     observed_and_expected,
     serial_correlation,
 )
+from tests.fits import made_up
 
 
 def normality(fit):
@@ -55,7 +56,7 @@ def test_cox_snell_residuals_equal_the_integral_worked_by_hand(tables):
         visits=visits, subjects=subjects, id="id", time="year", baseline="weibull",
     )  # fmt: skip
     truth = np.tile([0, 0.2, 0.4, 1, 0.25, 0, 0.8, 0.6, -3, 1.0], (1, 10, 1))
-    fit = jm.JointFit(model.spec, truth, {}, model.coordinates, model.observed)
+    fit = made_up(model, truth)
     rows = event_residuals(fit, split_at=[1], draws=2).merge(subjects, on="id")
     rows["slope"] = rows.groupby(["draw", "id"])["value(y)"].diff()
     rows = rows.dropna()

@@ -3,35 +3,37 @@
 import numpy as np
 import pytest
 
-from jmlib.inference.evaluator import Assembly
-from jmlib.kernel.jobs import Integrator
-from jmlib.model.priors.coordinates import as_draws, checked_values
+from jmlib.inference.evaluator import Evaluator
+from jmlib.inference.integrator import Integrator
+from jmlib.kernel.hazard import Entry
+from jmlib.kernel.memory import Pinned
 from tests.model.cases import CASES, HANDFUL
 
 
 def as_draw(case, parameters):
-    return as_draws(case.model.spec, checked_values(case.model.spec, parameters)[None])
+    return case.model._spec.as_draws(case.model._spec.checked_values(parameters)[None])
 
 
 def refined(case):
-    """Return the arrays as a fit would have them, and the lanes of the handful of subjects."""
-    assembly = Assembly(case.model.spec, *case.model.observed)
-    assembly.refine(as_draw(case, case.parameters))
-    return assembly, assembly.slot[case.model.observed.cohort.listed][HANDFUL]
+    """Return the evaluator as a fit would have it, and the places of the handful of subjects."""
+    evaluator = Evaluator(case.model._spec, case.model._observed)
+    return evaluator.refined(as_draw(case, case.parameters)), evaluator.cohort.listed[HANDFUL]
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_hazards_match_the_oracle_at_given_effects(name):
     case = CASES[name]
-    spec, oracle, (assembly, lanes) = case.model.spec, case.oracle, refined(case)
-    b = np.random.default_rng(0).multivariate_normal(np.zeros(spec.size), oracle.covariance, 20)
-    ordered = b[:, np.argsort([spec.effects[label] for label in oracle.effects])]
-    effects = np.linalg.solve(spec.shear, ordered.T).T[None, :, None].repeat(len(assembly.axes), 2)
-    theta, hazard = as_draw(case, case.parameters).theta, assembly.data.hazard
-    integral, less_event = (
-        assembly.cumulative(packed, theta, effects)[0, :, 0][..., lanes]
-        for packed in (hazard._replace(event=np.zeros_like(hazard.event)), hazard)
+    spec, oracle, (evaluator, places) = case.model._spec, case.oracle, refined(case)
+    b = np.random.default_rng(0).multivariate_normal(
+        np.zeros(spec.effects.size), oracle.covariance, 20
     )
+    ordered = b[:, np.argsort([spec.effects.labels[label] for label in oracle.effects])]
+    effects = np.linalg.solve(spec.effects.shear, ordered.T).T[None, :, None]
+    theta, effects = as_draw(case, case.parameters).theta, effects.repeat(len(evaluator.cohort), 2)
+    hazards = evaluator._hazards(evaluator._episodes, evaluator._effort)
+    integral = hazards(theta, effects)[0, :, 0][..., places]
+    hazards._pinned, hazards._products = Pinned(evaluator.data.hazard), evaluator.data.products
+    less_event = hazards(theta, effects)[0, :, 0][..., places]
     for k, id in enumerate(HANDFUL):
         subject = oracle[id]
         expected = [subject.cumulative_hazard(c, subject.row["followup"])(b) for c in oracle.causes]
@@ -49,20 +51,21 @@ def test_hazards_match_the_oracle_at_given_effects(name):
 @pytest.mark.parametrize("stretch", [1, 1.2], ids=["where it was aimed", "at another draw"])
 def test_the_rule_for_delayed_entry_gives_the_chance_of_reaching_it(name, stretch):
     case = CASES[name]
-    (assembly, lanes), parameters = refined(case), dict(case.parameters)
+    (evaluator, places), parameters = refined(case), dict(case.parameters)
     first_term = next(key for key in parameters if key[0] == "event")
     parameters[first_term] *= stretch
     parameters["random effects", f"sd({case.oracle.effects[-1]})"] *= stretch ** (not case.shift)
-    draw, data = as_draw(case, parameters), assembly.data
-    ignoring = data._replace(entry=data.entry._replace(weight=data.entry.weight[:0]))
-    effects = np.zeros((len(assembly.axes), data.effects))
+    draw, data = as_draw(case, parameters), evaluator.data
+    ignoring = data._replace(entry=Entry(data.entry.hazard, data.entry.points[:0], np.empty(0)))
+    effects = np.zeros((len(evaluator.cohort), data.effects))
     without, allowing = (
-        Integrator(d, draw).conditional_at(draw, effects) for d in (ignoring, data)
+        Integrator(d, evaluator._seating, draw).conditional_at(draw, effects)
+        for d in (ignoring, data)
     )
     expected = [case.oracle_at(parameters)[id].log_entry for id in HANDFUL]
-    np.testing.assert_allclose((without - allowing)[lanes], expected, atol=5e-3)
+    np.testing.assert_allclose((without - allowing)[places], expected, atol=5e-3)
 
 
 def test_only_delayed_entry_pays_for_its_rule():
-    assembly, _ = refined(CASES["weibull 1.3"])
-    assert len(assembly.data.entry.weight) == 0
+    evaluator, _ = refined(CASES["weibull 1.3"])
+    assert len(evaluator.data.entry.weight) == 0

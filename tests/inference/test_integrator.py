@@ -3,20 +3,18 @@
 import numpy as np
 import pytest
 
-from jmlib.inference.evaluator import Assembly
-from jmlib.inference.integrator import TARGET_ERROR, marginal_log_likelihood
-from jmlib.model.priors.coordinates import as_draws, checked_values
+from jmlib.inference.evaluator import Evaluator
+from jmlib.inference.integrator import TARGET_ERROR
 from tests.model.cases import CASES, HANDFUL
 
 
 @pytest.mark.parametrize("name", ["slope(y)", "keizer", "two variances", "entry, 2 effects"])
 def test_errors_are_as_small_as_promised_and_cancel_over_draws(name):
     case = CASES[name]
-    spec, theta = case.model.spec, checked_values(case.model.spec, case.parameters)
-    assembly = Assembly(spec, *case.model.observed)
-    assembly.refine(as_draws(spec, theta[None]))
-    values, _ = marginal_log_likelihood(assembly, as_draws(spec, np.tile(theta, (200, 1))))
+    spec, theta = case.model._spec, case.model._spec.checked_values(case.parameters)
+    evaluator = Evaluator(spec, case.model._observed).refined(spec.as_draws(theta[None]))
+    values, _ = evaluator.integrator.marginal(spec.as_draws(np.tile(theta, (200, 1))))
     exact = [case.oracle[id].log_likelihood() for id in HANDFUL]
-    errors = values[:, case.model.observed.cohort.listed][:, HANDFUL] - exact
+    errors = values[:, case.model._observed.cohort.listed][:, HANDFUL] - exact
     assert np.sqrt(np.mean(errors**2)) < 2 * TARGET_ERROR
     assert np.abs(errors.mean(axis=0)).max() < TARGET_ERROR / 2

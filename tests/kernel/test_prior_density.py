@@ -7,11 +7,10 @@ from arviz_stats.base import array_stats
 from bambi import Prior
 from scipy import stats
 
-from jmlib.inference.evaluator import Assembly
+from jmlib.inference.evaluator import Evaluator
 from jmlib.inference.nuts import sample
-from jmlib.kernel.density import Posterior
-from jmlib.kernel.jobs import Draws
-from jmlib.model.priors.coordinates import pack_coordinates, report
+from jmlib.kernel.density import LogPosterior
+from jmlib.model.priors.coordinates import pack_coordinates
 from tests.kernel.families import FAMILIES
 from tests.model.cases import CASES
 
@@ -19,12 +18,12 @@ COR = ("random effects", "cor")
 
 
 def prior_of(model):
-    nobody = Assembly(model.spec, *model.observed).data._replace(blocks=0)
-    return Posterior(pack_coordinates(model.coordinates, model.spec), nobody)
+    nobody = Evaluator(model._spec, model._observed).data._replace(blocks=0)
+    return LogPosterior(pack_coordinates(model._coordinates, model._spec), nobody)
 
 
 def reported(model, prior, points):
-    values = report(model.spec, Draws(*prior.parameters(points)))
+    values = model._spec.report(prior.parameters(points))
     return pd.DataFrame(values, columns=model.parameters)
 
 

@@ -74,6 +74,6 @@ def test_restating_a_default_prior_changes_nothing_on_an_age_scale(small_model, 
         "subjects": small_model.subjects.assign(entry=65.0).eval("exit = followup + 65"),
     }
     model = small_model(**older)
-    default = next(each.prior for each in model.coordinates if each.key == key)
+    default = next(each.prior for each in model._coordinates if each.key == key)
     restated = small_model(**older, priors={key: Prior(default.name, **default.args)})
     np.testing.assert_array_equal(short_fit(restated).draws(), short_fit(model).draws())

@@ -149,7 +149,7 @@ def test_a_steep_weibull_gains_nothing_from_the_time_before_entry():
 def test_the_variance_effect_and_the_log_variance_are_different_terms():
     hazard = {"effects(y)[Intercept]": 0.3, "effects(y)[year]": 1, "effects(y)[log_variance]": 0.4}
     case = Case(SMOKING, hazard, formula="effects(y)")
-    formula = case.model.spec.causes[0].formula + " + log_variance(y):age"
+    formula = case.model._spec.causes[0].formula + " + log_variance(y):age"
     found = case.build(event=formula).log_likelihood(
         case.parameters | {("event", "log_variance(y):age"): 0}
     )

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-import jmlib as jm
+from tests.fits import made_up
 
 
 @pytest.fixture(scope="session")
@@ -12,6 +12,6 @@ def fit_at():
         model = case.model
         rows = [[each[key] for key in model.parameters] for each in parameters or [case.parameters]]
         values = np.repeat(rows, 1000 // len(rows), axis=0)[None]
-        return jm.JointFit(model.spec, values, {}, model.coordinates, None)
+        return made_up(model, values, data=False)
 
     return make

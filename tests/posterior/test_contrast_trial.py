@@ -8,6 +8,7 @@ import pytest
 from scipy.stats import CensoredData, ecdf
 
 import jmlib as jm
+from tests.fits import made_up
 
 TIMES = [1, 2.5, 4]
 TRUTH = {
@@ -68,7 +69,7 @@ def model():
 
 def test_at_the_true_parameters_it_is_the_kaplan_meier_answer(model, kaplan_meier):
     values = np.tile([TRUTH[key] for key in model.parameters], (1, 2, 1)).astype(float)
-    fit = jm.JointFit(model.spec, values, {}, model.coordinates, model.observed)
+    fit = made_up(model, values)
     contrast = fit.contrast("drug", 1, 0, times=TIMES)["mean"]
     # About four of Kaplan-Meier's standard errors, which are largest at year 4 (year 1 for ratios).
     tolerances = dict(zip(kaplan_meier, [0.003, 0.003, 0.004, 0.011, 0.018], strict=True))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from jmlib.posterior.criteria import _marginal
 from tests.oracle import hermite_grid, panels
 
 
@@ -110,7 +111,10 @@ def test_loo_matches_plain_importance_sampling(fit, expected, data, part):
 
 
 def test_the_integration_error_is_small_and_honest(fit, expected):
-    real = fit._marginal("joint").values[:, fit.observed.cohort.listed].T - expected.joint
+    real = (
+        _marginal(fit._fitted, "joint").values[:, fit._fitted.observed.cohort.listed].T
+        - expected.joint
+    )
     reported = np.sqrt(np.mean(fit.integration_error() ** 2))
     assert reported < 0.01
     assert np.sqrt(np.mean(real**2)) < 2 * reported

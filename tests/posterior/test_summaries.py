@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import jmlib as jm
-from jmlib.posterior.summaries import diagnose, warn_unless_converged
+from jmlib.inference.diagnostics import diagnose
+from jmlib.posterior.summaries import warn_unless_converged
 
 
 def autoregressive(rho, chains=4, draws=4000):
@@ -44,14 +45,14 @@ def table(**second):
     ],
 )
 def test_a_warning_names_the_parameter_and_a_remedy(second, divergences, message):
-    warn_unless_converged(table(), 0, entry_is_accurate=True)  # any warning here is an error
+    warn_unless_converged(table(), [], 0, accurate=True)  # any warning here is an error
     with pytest.warns(jm.ConvergenceWarning, match=message):
-        warn_unless_converged(table(**second), divergences, entry_is_accurate=True)
+        warn_unless_converged(table(**second), [], divergences, accurate=True)
 
 
 def test_an_inaccurate_rule_for_delayed_entry_warns():
-    with pytest.warns(jm.ConvergenceWarning, match="Survival to entry"):
-        warn_unless_converged(table(), 0, entry_is_accurate=False)
+    with pytest.warns(jm.ConvergenceWarning, match="survival to entry"):
+        warn_unless_converged(table(), [], 0, accurate=False)
 
 
 @pytest.mark.parametrize(("others", "blamed"), [(3000, ["slope(y)"]), (390, [])])
@@ -59,5 +60,5 @@ def test_only_the_slowest_term_of_a_long_run_is_blamed(others, blamed):
     terms = ["value(y)", "slope(y)", "a", "b", "c"]
     ess = pd.Series([100, 20, others, others, others], [["event"] * 5, terms])
     with pytest.warns(jm.ConvergenceWarning) as caught:
-        warn_unless_converged(pd.DataFrame({"ess_bulk": ess, "ess_tail": ess, "r_hat": 1}), 0, True)
+        warn_unless_converged(pd.DataFrame({"ess_bulk": ess, "ess_tail": ess, "r_hat": 1}), list(ess.index[:2]), 0, True)
     assert re.findall("say little about (.*?):", str(caught[0].message)) == blamed

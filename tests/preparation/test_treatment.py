@@ -79,8 +79,8 @@ def test_a_model_sees_the_readings_as_the_indicator_says(options, origin):
         baseline="weibull",
         origin=origin,
     )
-    marker = model.spec.markers[0]
-    points, y = marker.readings(model.observed.cohort)
+    marker = model._spec.markers[0]
+    points, y = marker.readings(model._observed.cohort)
     np.testing.assert_array_equal(marker.fixed(points)[:, 1], y > 50)
     assert counts["treated visits"] == expected.sum()
 

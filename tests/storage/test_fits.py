@@ -17,6 +17,7 @@ from bambi import Prior
 import jmlib as jm
 from jmlib.storage import fits as storage
 from jmlib.storage import netcdf
+from tests.fits import made_up
 
 VISITS, SUBJECTS = jm.datasets.load_pbc()
 SUBJECTS = SUBJECTS.iloc[::3].sample(frac=1, random_state=1)
@@ -39,7 +40,7 @@ def unsampled(model):
     """A fit with arbitrary draws, for tests of what is stored beside them."""
     values = np.random.default_rng(1).random((2, 10, len(model.parameters)))
     statistics = {"diverging": np.zeros((2, 10), bool)}
-    return jm.JointFit(model.spec, values, statistics, model.coordinates, model.observed)
+    return made_up(model, values, statistics)
 
 
 def reloaded(fit, folder, **options):
@@ -70,8 +71,8 @@ def path(fit, tmp_path):
 def test_draws_priors_and_sampler_statistics_come_back_exactly(fit, path):
     loaded = jm.load(str(path))
     assert loaded.idata.equals(fit.idata)
-    assert loaded.statistics["diverging"].dtype == bool
-    assert loaded.coordinates == fit.coordinates
+    assert loaded._fitted.statistics["diverging"].dtype == bool
+    assert loaded._fitted.coordinates == fit._fitted.coordinates
     assert repr(loaded) == repr(fit)
 
 
@@ -92,7 +93,7 @@ def test_draws_priors_and_sampler_statistics_come_back_exactly(fit, path):
 def test_ids_keep_their_type_and_order(relabel, tmp_path):
     visits, subjects = (table.assign(id=relabel(table["id"])) for table in (VISITS, SUBJECTS))
     loaded = reloaded(unsampled(model(visits, subjects)), tmp_path)
-    pd.testing.assert_index_equal(loaded.observed.cohort.index, pd.Index(subjects["id"]))
+    pd.testing.assert_index_equal(loaded._fitted.observed.cohort.index, pd.Index(subjects["id"]))
 
 
 def test_ids_that_are_neither_numbers_nor_text_come_back_as_text(tmp_path):
@@ -100,7 +101,7 @@ def test_ids_that_are_neither_numbers_nor_text_come_back_as_text(tmp_path):
         table.assign(id=[uuid.UUID(int=i) for i in table["id"]]) for table in (VISITS, SUBJECTS)
     )
     loaded = reloaded(unsampled(model(visits, subjects)), tmp_path)
-    assert list(loaded.observed.cohort.index) == [str(i) for i in subjects["id"]]
+    assert list(loaded._fitted.observed.cohort.index) == [str(i) for i in subjects["id"]]
 
 
 @pytest.mark.parametrize(
@@ -120,9 +121,14 @@ def test_ids_that_are_neither_numbers_nor_text_come_back_as_text(tmp_path):
 def test_covariates_of_any_type_give_the_same_design(term, column, tmp_path):
     fit = unsampled(model(subjects=SUBJECTS.assign(x=column), terms=term))
     loaded = reloaded(fit, tmp_path)
-    first, second = (f.spec.causes[0].design(f.observed.cohort.everyone(3)) for f in (fit, loaded))
+    first, second = (
+        f._fitted.spec.causes[0].design(f._fitted.observed.cohort.everyone(3))
+        for f in (fit, loaded)
+    )
     np.testing.assert_array_equal(first, second)
-    np.testing.assert_array_equal(loaded.observed.cohort.ids, fit.observed.cohort.ids)
+    np.testing.assert_array_equal(
+        loaded._fitted.observed.cohort.ids, fit._fitted.observed.cohort.ids
+    )
 
 
 def test_only_the_columns_in_use_are_saved(path):
@@ -207,7 +213,7 @@ def test_an_altered_file_is_refused(path, change):
     "write",
     [
         lambda fit, path: SUBJECTS.to_csv(path),
-        lambda fit, path: path.write_bytes(pickle.dumps(fit.values)),
+        lambda fit, path: path.write_bytes(pickle.dumps(fit._fitted.values)),
         lambda fit, path: fit.idata.to_netcdf(path, engine="h5netcdf"),
         lambda fit, path: xarray.Dataset({"x": ("i", [1.0])}).to_netcdf(path, engine="scipy"),
     ],
@@ -262,7 +268,7 @@ jmlib.load(sys.argv[1]).save(sys.argv[1])"""
 # Written once by jmlib 0.1.0, and never to be written again: every release must open it. It is a
 # fit of 20 draws to simulated data, with two markers, three causes, every kind of baseline, strata,
 # delayed entry, a variance model, treatment times, a changing covariate and priors of its own.
-VERSION_1 = Path(__file__).parent / "fixtures" / "version_1.nc"
+VERSION_1 = Path(__file__).parents[1] / "fixtures" / "version_1.nc"
 
 
 def test_version_1_summarises_as_it_did():
@@ -302,11 +308,11 @@ def test_version_1_predicts_as_it_did():
 
 def test_version_1_keeps_its_data_and_priors():
     fit = jm.load(VERSION_1)
-    cohort, follow_up = fit.observed
+    cohort, follow_up = fit._fitted.observed
     assert list(cohort.index[:3]) == ["S110", "S010", "S075"]
     assert np.bincount(follow_up.cause + 1).tolist() == [38, 28, 20, 34]
     assert follow_up.exit.sum() == pytest.approx(7990.45)
-    assert [len(marker.readings(cohort)[1]) for marker in fit.spec.markers] == [625, 418]
+    assert [len(marker.readings(cohort)[1]) for marker in fit._fitted.spec.markers] == [625, 418]
     prior = jm.checks.prior_updating(fit).loc[("heart", "log_variance(x)")]
     assert prior["prior_upper"] == pytest.approx(1.96 * 0.5, abs=0.05)
 

@@ -1,4 +1,4 @@
-"""Between the sampler's coordinates, with their priors, and the parameters that are reported."""
+"""The sampler's coordinates, with the user's priors on them, as the kernel takes them."""
 
 import math
 from collections.abc import Mapping
@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from jmlib.errors import suggest
-from jmlib.kernel.jobs import Draws
 from jmlib.kernel.priors import BETWEEN, FREE, ONE_SIDED, PENALISED, Coordinates
-from jmlib.model.columns import Key
+from jmlib.model.parameters import Key
 from jmlib.model.priors.distributions import CORRELATIONS, Coordinate, Prior
 from jmlib.model.specification import Specification
 
@@ -42,22 +41,26 @@ def _inside(start: float, scale: float, lower: float, upper: float) -> float:
 
 
 def pack_coordinates(sampled: list[Coordinate], spec: Specification) -> Coordinates:
-    """Describe the coordinates to the engine, so that u = 0 is their start."""
-    keys = spec.keys
+    """Describe the coordinates to the kernel, so that u = 0 is their start."""
+    position, q = spec.position, spec.effects.size
+    places, covariance = spec.effects.places, np.full((q, q), -1)
     links, moves = np.zeros((len(sampled), 3), np.int64), np.zeros((len(sampled), 3))
     priors = np.zeros((len(sampled), 5))
-    columns = iter([j for i in range(spec.size) for j in range(i)])
+    pairs = iter(sorted((i, j) for i, j in places.values() if i != j))
     for j, each in enumerate(sampled):
         density = each.prior.density
         lower, upper = max(density.lower, each.lower), min(density.upper, each.upper)
         if lower >= upper:
             raise ValueError(f"The prior for {each.key} excludes every value that it can take.")
         if each.key == CORRELATIONS:
-            power = density.a + (spec.size - 2 - next(columns)) / 2
+            covariance[pair := next(pairs)] = j
+            power = density.a + (q - 2 - pair[1]) / 2
             density = density._replace(a=power, b=power)
+        elif each.key in places:
+            covariance[places[each.key]] = j
         links[j], priors[j] = (FREE, density.family, -1), (*density[1:4], lower, upper)
         if each.reported and is_centred(each, sampled):
-            links[j, 2] = keys.index(each.key)
+            links[j, 2] = position[each.key]
         start = _inside(each.start, each.scale, lower, upper)
         if each.smoothing is not None:
             links[j] = PENALISED, 0, [other.key for other in sampled].index(each.smoothing)
@@ -69,56 +72,8 @@ def pack_coordinates(sampled: list[Coordinate], spec: Specification) -> Coordina
             links[j, 0], moves[j] = ONE_SIDED, (bound, start - bound, math.log(math.e - 1))
         else:
             moves[j] = start, each.scale, 0
-    feeds = [(j, keys.index(k), w) for j, each in enumerate(sampled) for k, w in each.feeds.items()]
+    feeds = [(j, position[k], w) for j, each in enumerate(sampled) for k, w in each.feeds.items()]
     source, target, weight = (np.array(column) for column in zip(*feeds, strict=True))
-    return Coordinates(len(keys), links, moves, priors, source, target, weight.astype(float))
-
-
-def report(spec: Specification, draws: Draws) -> np.ndarray:
-    """Return the parameters, with their SDs and correlations filled in from the roots."""
-    root = spec.shear @ draws.root
-    covariance, theta = root @ root.mT, draws.theta.copy()
-    sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
-    for key, (i, j) in spec.covariance_keys.items():
-        value = sd[:, i] if i == j else covariance[:, i, j] / (sd[:, i] * sd[:, j])
-        theta[:, spec.keys.index(key)] = value
-    return theta
-
-
-def as_draws(spec: Specification, theta: np.ndarray) -> Draws:
-    """Reverse `report`."""
-    table = np.zeros((len(theta), spec.size, spec.size))
-    for key, (i, j) in spec.covariance_keys.items():
-        table[:, i, j] = table[:, j, i] = theta[:, spec.keys.index(key)]
-    sd = np.diagonal(table, axis1=1, axis2=2)
-    values, vectors = np.linalg.eigh(np.where(np.eye(spec.size), 1, table))
-    if values.min() < -1e-9:
-        raise ValueError("The correlations of the random effects are not positive definite.")
-    square = np.linalg.inv(spec.shear) @ (
-        sd[..., None] * vectors * values.clip(1e-13)[:, None] ** 0.5
+    return Coordinates(
+        len(position), links, moves, priors, source, target, weight.astype(float), covariance
     )
-    root = np.linalg.qr(square.mT, mode="r").mT
-    return Draws(np.ascontiguousarray(theta), root * np.sign(np.diagonal(root, 0, 1, 2))[:, None])
-
-
-def checked_values(spec: Specification, parameters: Any) -> np.ndarray:
-    """Read one value for each parameter from a mapping or Series keyed like ``summary()``."""
-    given = dict(parameters.items())
-    for key in given:
-        if key not in spec.keys:
-            raise ValueError(f"The model has no parameter {key!r}. {suggest(key, spec.keys)}")
-    # The smoothing is part of the prior, so the likelihood needs no value for it.
-    unused = [k for k in spec.keys if k[0] == "baseline" and k[1].startswith("smoothing")]
-    given = dict.fromkeys(unused, 1.0) | given
-    if missing := [key for key in spec.keys if key not in given]:
-        raise ValueError(f"These parameters have no value: {missing}.")
-    above_zero = [marker.variance_keys[0] for marker in spec.markers if marker.spread is None]
-    above_zero += [key for key, (i, j) in spec.covariance_keys.items() if i == j]
-    above_zero += [key for key in spec.keys if key[0] == "baseline" and key[1].startswith("shape")]
-    ranges = dict.fromkeys(above_zero, (0.0, math.inf))
-    ranges |= {t.scale_key: t.scale_range for cause in spec.causes for t in cause.estimated_scales}
-    for key in spec.keys:
-        low, high = ranges.get(key, (-math.inf, math.inf))
-        if not low < given[key] < high:
-            raise ValueError(f"{key} must lie between {low:g} and {high:g}, not at {given[key]}.")
-    return np.array([given[key] for key in spec.keys], float)

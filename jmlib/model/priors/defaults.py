@@ -14,11 +14,10 @@ import pandas as pd
 from jmlib.data.cohort import Cohort, Points
 from jmlib.data.followup import FollowUp
 from jmlib.formula.design import Design
-from jmlib.inference.hazards import place_nodes
 from jmlib.model.baselines import Exposure
 from jmlib.model.causes import Cause
-from jmlib.model.columns import Key
 from jmlib.model.markers import MarkerModel
+from jmlib.model.parameters import Key, Role
 from jmlib.model.priors.distributions import (
     CORRELATIONS,
     Coordinate,
@@ -74,9 +73,13 @@ def _regression(
     rows = zip(keys, _terms(design), _own_size(columns), starts, scales, mixing.T, strict=True)
     return [
         Coordinate(
-            key, normal(0 if term else level, WIDTH * spread / size), *at, _nonzero(keys, feeds)
+            key,
+            normal(0 if term else level, WIDTH * spread / size),
+            start,
+            scale,
+            _nonzero(keys, feeds),
         )
-        for key, term, size, *at, feeds in rows
+        for key, term, size, start, scale, feeds in rows
     ]
 
 
@@ -106,24 +109,15 @@ def _marker(
     return sampled + _regression(marker.spread, keys, centred, (level, 1), starts, 1 / sizes)
 
 
-def starting_values(coordinates: list[Coordinate], keys: list[Key]) -> np.ndarray:
-    """Return the parameters at the coordinates' starts."""
-    values = dict.fromkeys(keys, 0.0)
-    for coordinate in coordinates:
-        for key, weight in coordinate.feeds.items():
-            values[key] += weight * coordinate.start
-    return np.array(list(values.values()))
-
-
 def predictors(
     spec: Specification, cause: Cause, points: Points, theta: np.ndarray, effects: np.ndarray
 ) -> np.ndarray:
     """Evaluate what each of a cause's coefficients multiplies, with any scale at its default."""
     theta = theta.copy()
-    theta[[spec.keys.index(t.scale_key) for t in cause.estimated_scales]] = _usual_scale(spec)
+    theta[[spec.position[t.scale_key] for t in cause.estimated_scales]] = _usual_scale(spec)
     columns = np.zeros((*effects.shape[:-2], len(points), len(cause.keys)))
     for j, term in enumerate(cause.predictors(points, {})):
-        columns[..., j] = term.evaluate(spec.keys, theta, effects)
+        columns[..., j] = term.evaluate(spec.position, theta, effects)
     return columns
 
 
@@ -140,17 +134,17 @@ def _hazard_coefficients(
     A term is also freed of the baseline's levels and trends. An area grows with time for everyone,
     and the priors on those would otherwise hold its coefficient back.
     """
-    common = {}
+    common, roles = {}, {key: each.role for key, each in cause.baseline_parameters.items()}
     for code, name in enumerate(cause.namers):
         coefficients, columns = cause.baseline.log_hazard(cause.edges, name, points.time)
         for (sources, *_), column in zip(coefficients, columns.T, strict=True):
-            if sources and sources[0].key in (*cause.intercepts, name("trend")):
+            if sources and roles[sources[0].key] in (Role.LEVEL, Role.TREND):
                 common[sources[0].key] = column * (stratum == code)
     average, level = matrix[0], matrix[0].mean(axis=0)
     shared = np.transpose(list(common.values()))
     norms = np.fmax(np.abs(shared).max(axis=0), 1e-300)
     absorbed = np.linalg.lstsq(shared / norms, average - level)[0] / norms[:, None]
-    absorbed[[key in cause.intercepts for key in common]] += level
+    absorbed[[roles[key] is Role.LEVEL for key in common]] += level
     # Only differences between subjects at one time say anything about a coefficient.
     peers = pd.DataFrame(average).groupby([points.time, stratum]).transform("mean").to_numpy()
     differences = np.vstack([average - peers, *(matrix[1:] - average)]) * math.sqrt(len(matrix))
@@ -176,19 +170,17 @@ def _cause(
     root: np.ndarray,
 ) -> list[Coordinate]:
     cause, stratum = spec.causes[k], spec.stratum(cohort)
-    at_risk = np.c_[follow_up.entry, follow_up.exit]
-    nodes = place_nodes(cause, cohort, at_risk, np.ones(len(cohort)), [])
-    baseline = []
+    at_risk = follow_up.episodes(len(spec.causes)).of(k)
+    nodes, baseline = cause.nodes(cohort, at_risk, np.ones(len(cohort))), []
     for code, name in enumerate(cause.namers):
-        own = stratum[nodes.subject] == code
-        rate = np.sum(follow_up.cause[stratum == code] == k) / nodes.weight[own].sum()
-        exposure = Exposure(nodes.time[own], nodes.weight[own], rate)
+        among = stratum[at_risk.subject] == code
+        time, weight = nodes.time[among[nodes.owner]], nodes.weight[among[nodes.owner]]
+        exposure = Exposure(time, weight, at_risk.event[among].sum() / weight.sum())
         baseline += cause.baseline.coordinates(cause.edges, name, exposure)
     # Those at risk when events happen are whom a hazard ratio compares.
-    events = follow_up.exit[follow_up.cause == k]
-    grid = np.unique(np.quantile(events, np.linspace(0, 1, 8), method="lower"))
-    subjects, when = np.nonzero((at_risk[:, :1] < grid) & (grid <= at_risk[:, 1:]))
-    points = cohort.at(subjects, grid[when])
+    grid = np.unique(np.quantile(at_risk.stop[at_risk.event], np.linspace(0, 1, 8), method="lower"))
+    rows, when = np.nonzero((at_risk.start[:, None] < grid) & (grid <= at_risk.stop[:, None]))
+    points = cohort.at(subjects := at_risk.subject[rows], grid[when])
     matrix = predictors(spec, cause, points, theta, np.pad(root.T, [(1, 0), (0, 0)])[:, None])
     sampled = _hazard_coefficients(cause, points, stratum[subjects], matrix)
     for term in cause.estimated_scales:
@@ -205,15 +197,18 @@ def _cause(
 def default_coordinates(
     spec: Specification, cohort: Cohort, follow_up: FollowUp
 ) -> list[Coordinate]:
-    """Return all that is sampled, in the engine's order."""
-    widths, root = np.zeros(spec.size), np.zeros((spec.size, spec.size))
+    """Return all that is sampled, in the kernel's order."""
+    q, places = spec.effects.size, spec.effects.places
+    widths, root = np.zeros(q), np.zeros((q, q))
     sampled = [each for marker in spec.markers for each in _marker(marker, cohort, widths, root)]
-    theta, sds = starting_values(sampled, spec.keys), np.linalg.norm(root, axis=1)
+    theta, sds = np.zeros(len(spec.position)), np.linalg.norm(root, axis=1)
+    for each in sampled:
+        theta[[spec.position[key] for key in each.feeds]] += np.multiply(
+            [*each.feeds.values()], each.start
+        )
     for k in range(len(spec.causes)):
         sampled += _cause(spec, k, cohort, follow_up, theta, root)
-    names = {place[0]: key for key, place in spec.covariance_keys.items() if place[0] == place[1]}
-    sampled += [positive(names[j], half_normal(widths[j]), sds[j]) for j in range(spec.size)]
-    pairs = spec.size * (spec.size - 1) // 2
-    return sampled + [
-        Coordinate(CORRELATIONS, Prior("LKJ", {"eta": 1}), 0, 1) for _ in range(pairs)
-    ]
+    names = {i: key for key, (i, j) in places.items() if i == j}
+    sampled += [positive(names[i], half_normal(widths[i]), sds[i]) for i in range(q)]
+    uniform = Prior("LKJ", {"eta": 1})
+    return sampled + [Coordinate(CORRELATIONS, uniform, 0, 1) for _ in range(len(places) - q)]

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from jmlib.errors import suggest
 from jmlib.kernel.priors import BETA, FLAT, GAMMA, LAPLACE, LOGNORMAL, NORMAL, STUDENT
-from jmlib.model.columns import Key
+from jmlib.model.parameters import Key
 
 CORRELATIONS: Key = ("random effects", "cor")
 
 
 class Density(NamedTuple):
-    """A prior as the engine computes it."""
+    """A prior as the kernel computes it."""
 
     family: int
     a: float = 0

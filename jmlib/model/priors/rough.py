@@ -39,7 +39,7 @@ def mixed_model(subject: np.ndarray, x: np.ndarray, z: np.ndarray, y: np.ndarray
         seen = root.T @ sums / sigma
         unsure = np.linalg.inv(np.eye(q) + seen[..., :q] @ root / sigma)
         pulled = unsure @ seen[..., q:]
-        taken = np.tensordot(seen[..., q:-1], pulled, [(0, 1), (0, 1)])
+        taken = np.tensordot(seen[..., q:-1], pulled, ((0, 1), (0, 1)))
         precision = np.eye(len(beta)) - taken[:, :-1]
         shift = np.linalg.lstsq(precision, -taken[:, -1])[0]
         b = pulled @ np.r_[-shift, 1] / sigma

@@ -7,12 +7,11 @@ import numpy as np
 
 from jmlib.kernel import priors
 from jmlib.kernel.jobs import Draws
-from jmlib.model.priors.coordinates import report
 from jmlib.model.specification import Specification
 
 
 def _distribution(family: int, a: float, b: float, c: float, lower: float, upper: float) -> Any:
-    """Return a row of the engine's priors as SciPy's distribution, before it is bounded."""
+    """Return a row of the kernel's priors as SciPy's distribution, before it is bounded."""
     from scipy import stats
 
     if family == priors.FLAT and not math.isfinite(upper - lower):
@@ -44,10 +43,9 @@ def sample_prior(
         s[:, j] = distribution.ppf(generator.uniform(low, high, n))
         if other >= 0:  # what was drawn is the parameter, so solve for the coordinate
             rule[j] = mixing[other]
-    s, q = np.linalg.solve(rule, s.T).T, spec.size
-    covariance = s[:, s.shape[1] - q * (q + 1) // 2 :]
-    partial = np.tile(np.eye(q), (n, 1, 1))
-    partial[:, *np.tril_indices(q, -1)] = covariance[:, q:]
+    s = np.linalg.solve(rule, s.T).T
+    entries = np.where(k.covariance >= 0, s[:, k.covariance], 0)
+    partial = np.tril(entries, -1) + np.eye(len(k.covariance))
     left = np.cumprod(np.sqrt(1 - partial[..., :-1] ** 2), axis=2)
-    root = covariance[:, :q, None] * partial * np.dstack([np.ones((n, q, 1)), left])
-    return report(spec, Draws(s @ mixing.T, root))
+    root = entries.diagonal(0, 1, 2)[..., None] * partial * np.insert(left, 0, 1, axis=2)
+    return spec.report(Draws(s @ mixing.T, root))

@@ -13,7 +13,10 @@ from jmlib.model.specification import Specification
 def require_identified(spec: Specification, cohort: Cohort, follow_up: FollowUp) -> None:
     """Check that every design has full rank."""
     generator = np.random.default_rng(0)
-    theta, effects = np.ones(len(spec.keys)), generator.normal(size=(len(cohort), spec.size))
+    theta, effects = (
+        np.ones(len(spec.parameters)),
+        generator.normal(size=(len(cohort), spec.effects.size)),
+    )
     for marker in spec.markers:
         points, y = marker.readings(cohort)
         dy, dt, within = np.diff(y), np.diff(points.time), np.diff(points.subject) == 0
@@ -49,7 +52,7 @@ def require_identified(spec: Specification, cohort: Cohort, follow_up: FollowUp)
         # Arbitrary values, of a size that makes every column count alike.
         sizes = np.abs(marker.mean(points).matrix).max(axis=0)
         for key, size in zip(marker.mean_keys, sizes, strict=False):
-            theta[spec.keys.index(key)] = generator.uniform(1, 2) / size
+            theta[spec.position[key]] = generator.uniform(1, 2) / size
         random = sizes[len(marker.mean_keys) :]
         effects[:, marker.first : marker.first + len(random)] /= random
     # The baseline absorbs whatever is common to a stratum at one time, so take that away.
