@@ -10,7 +10,7 @@ from jmlib.data.cohort import Cohort
 from jmlib.data.followup import FollowUp, Observed
 from jmlib.model.parameters import Role
 from jmlib.model.priors.coordinates import is_centred
-from jmlib.model.priors.distributions import Coordinate
+from jmlib.model.priors.distributions import CORRELATIONS, Coordinate
 from jmlib.model.specification import Specification
 from jmlib.model.validation.cautions import last_readings
 from jmlib.posterior.fitted import Fitted
@@ -38,6 +38,8 @@ def _formulas(spec: Specification) -> list[tuple[str, str]]:
     if references := {name: level for d in designs for name, level in d.references.items()}:
         rows.append(("reference levels", ", ".join(f"{k} = {v}" for k, v in references.items())))
     rows.append(("origin", f"{spec.time} {spec.origin:.6g}"))
+    if not spec.correlated:
+        rows.append(("random effects", "independent between markers"))
     if spec.integration == "visits":
         rows.append(("integration", "marker terms are held at their last-visit values"))
     return rows
@@ -53,6 +55,8 @@ def _data(spec: Specification, cohort: Cohort, follow_up: FollowUp) -> list[tupl
         if missing := len(cohort.visits.time) - len(y):
             text += f"; {missing:,} missing"
         rows.append((f"readings of {marker.name}", text))
+    groups = {grouping.column: len(grouping.levels) for grouping in spec.groupings}
+    rows += [(f"levels of {name}", f"{count:,}") for name, count in groups.items()]
     for k, cause in enumerate(spec.causes):
         rows.append((" of ".join(["events", *cause.tag]), f"{np.sum(follow_up.cause == k):,}"))
     tail = (follow_up.exit - np.fmax(last_readings(spec, cohort), follow_up.entry)).clip(0)
@@ -63,10 +67,13 @@ def _data(spec: Specification, cohort: Cohort, follow_up: FollowUp) -> list[tupl
 
 def describe_priors(spec: Specification, coordinates: list[Coordinate]) -> pd.Series:
     """Spell every prior, by part and term."""
-    priors = {}
+    priors, groups = {}, {grouping.part: grouping.sd_key[1] for grouping in spec.groupings}
     anchored = not np.array_equal(spec.effects.shear, np.eye(spec.effects.size))
     for each in coordinates:
         text = str(each.prior)
+        if each.key[0] in groups:
+            priors[each.key[0], "each"] = f"Normal(0, {groups[each.key[0]]})"
+            continue
         if each.smoothing is not None:
             stem = re.sub(r"\[\d+]|(?<=\[)\d+, ", "", each.key[1], count=1)
             priors[each.key[0], stem] = f"second differences Normal(0, {each.smoothing[1]})"
@@ -75,7 +82,7 @@ def describe_priors(spec: Specification, coordinates: list[Coordinate]) -> pd.Se
             text += ", with the other terms centred"
         if np.isfinite(each.upper - each.lower):
             text += f", between {each.lower:.4g} and {each.upper:.4g}"
-        if anchored and each.key[0] == "random effects":
+        if anchored and (each.key in spec.effects.places or each.key == CORRELATIONS):
             text += ", with intercepts at the origin"
         priors[each.key] = text
     parts = list(dict.fromkeys(part for part, _ in spec.parameters))

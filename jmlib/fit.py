@@ -112,6 +112,7 @@ class JointFit(description.Described):
 
         Subjects may be new or known; the model is not refitted. Nothing later than the landmark
         is used: not later visits or covariates, not the outcome, not a later start of treatment.
+        With ``(1 | centre)``, a fitted centre has its own effect, and a new one is averaged over.
         The result is deterministic, and the same for a subject alone as among others.
 
         Parameters
@@ -151,7 +152,7 @@ class JointFit(description.Described):
         0   2   6.0   0.9    0.9    1.0
         """
         known = history(self._fitted.spec, visits, subjects, covariates, landmark, scenario)
-        return predictions.survival(self._fitted, known, times, horizon, level)
+        return predictions.survival(self._fitted.opened, known, times, horizon, level)
 
     def predict_incidence(
         self,
@@ -171,7 +172,7 @@ class JointFit(description.Described):
         The means of all causes and of survival sum to 1.
         """
         known = history(self._fitted.spec, visits, subjects, covariates, landmark, scenario)
-        return predictions.incidence(self._fitted, known, times, horizon, level)
+        return predictions.incidence(self._fitted.opened, known, times, horizon, level)
 
     def predict_marker(
         self,
@@ -204,7 +205,9 @@ class JointFit(description.Described):
             Whether to predict a reading, and not the true value.
         """
         known = history(self._fitted.spec, visits, subjects, covariates, landmark, scenario)
-        return predictions.markers(self._fitted, known, times, horizon, level, marker, scale, noise)
+        return predictions.markers(
+            self._fitted.opened, known, times, horizon, level, marker, scale, noise
+        )
 
     def integration_error(self, part: str = "joint") -> pd.Series:
         """Return the numerical SD of each subject's marginal log-likelihood at one draw.
@@ -218,7 +221,8 @@ class JointFit(description.Described):
         """Estimate how well each subject is predicted by a fit to the others.
 
         Random effects are integrated out, at 1,000 evenly spaced draws, and at all the draws for
-        any subject whose Pareto k is then above 0.45.
+        any subject whose Pareto k is then above 0.45. With ``(1 | centre)``, it is one subject of
+        a centre that is left out, and not the centre.
 
         Parameters
         ----------

@@ -35,7 +35,8 @@ class JointModel(description.Described):
     ----------
     marker : str, Marker, or a list of these
         A mixed model for each marker, such as ``"log(bili) ~ year + (year | id)"``. Random
-        effects are correlated, across markers too. A missing value drops that reading only.
+        effects are correlated, across markers too, unless written ``(year || id)``. A missing value
+        drops that reading only. ``(1 | centre)``, here or in `event`, adds an effect of centre.
     event : str, or dict of str
         The hazard's formula, such as ``"Surv(followup, died) ~ drug + value(bili)"``, or one for
         each competing cause. ``Surv(entry, time, event)`` means delayed entry.
@@ -61,6 +62,8 @@ class JointModel(description.Described):
     integration : {"exact", "visits"}
         With ``"visits"``, marker terms keep their last-visit values inside the fitted cumulative
         hazard, which is Keizer et al.'s approximation.
+    correlated : bool
+        With ``False``, different markers' random effects are independent.
 
     Raises
     ------
@@ -96,6 +99,7 @@ class JointModel(description.Described):
         origin: float | None = None,
         priors: Mapping[Key, Any] | None = None,
         integration: str = "exact",
+        correlated: bool = True,
     ) -> None:
         spec = Specification(
             marker,
@@ -106,6 +110,7 @@ class JointModel(description.Described):
             strata=strata,
             origin=origin,
             integration=integration,
+            correlated=correlated,
         )
         self._prepare(spec, visits, subjects, covariates, priors)
 

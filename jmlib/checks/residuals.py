@@ -195,7 +195,7 @@ def event_residuals(
     subject, period = np.nonzero(np.diff(edges) > 0)
     start, stop = edges[subject, period], edges[subject, period + 1]
     points, at = cohort.at(subject, start), (spec.position, chosen.theta, effects[:, subject])
-    values = {f"value({m.name})": m.mean(points).evaluate(*at) for m in spec.markers}
+    values = {f"value({m.name})": m.mean(points).evaluate(points, *at) for m in spec.markers}
     tables = []
     for k, cause in enumerate(spec.causes):
         event = ((follow_up.cause[subject] == k) & (stop == follow_up.exit[subject])).astype(int)

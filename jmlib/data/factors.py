@@ -10,13 +10,13 @@ from jmlib.errors import DataError, first_few
 MOST_LEVELS = 100
 
 
-def levels(column: Column) -> list[str]:
+def levels(column: Column, most: int = MOST_LEVELS) -> list[str]:
     """List the groups that a column names, the reference first."""
     used = column.used
-    if len(used) > MOST_LEVELS:
+    if len(used) > most:
         raise DataError(
-            f"Column {column.name!r} has {len(used):,} different values, and a factor may have "
-            f"at most {MOST_LEVELS}. Merge its groups, or correct it if it should be numeric."
+            f"Column {column.name!r} has {len(used):,} different values, and may have "
+            f"at most {most:,}. Merge its groups, or correct it if it should be numeric."
         )
     folded = pd.Series([spelling.fold(column.labels[code]) for code in used])
     for wrong, problem, remedy in [

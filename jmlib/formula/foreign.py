@@ -3,8 +3,7 @@
 _INSTEAD = {
     "strata": 'Give the column outside the formula, as strata="{x}".',
     "cluster frailty": (
-        "Remove it. A subject's rows are tied together by id=, and a centre can be a factor or "
-        "the strata."
+        "Remove it. A subject's rows are tied together by id=, and a centre's are by (1 | {x})."
     ),
     "Delta": (
         "For the change over some time, write value({x}) + value({x}, lag=1); for the rate of "

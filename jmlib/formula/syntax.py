@@ -17,6 +17,7 @@ from jmlib.formula.foreign import INSTEAD
 MOST_CHARACTERS = 20_000
 MOST_TERMS = 500
 MOST_DEPTH = 50
+BARS = ("|", "||")
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
@@ -73,7 +74,12 @@ def column(name: str) -> Node:
 
 
 class _Scanner(Scanner):
-    """Adds numbers such as 1e-3."""
+    """Adds numbers such as 1e-3, and the double bar."""
+
+    def add_token(self, kind: str, literal: Any = None) -> None:
+        if kind == "PIPE":
+            self.match("|")
+        super().add_token(kind, literal)
 
     def number(self) -> None:
         super().number()
@@ -206,7 +212,7 @@ def squared(side: Node, strict: Callable[[Node], bool] = lambda _: False) -> Ite
             shared = set(sum(left, ())) & set(sum(right, ()))
             yield from (factor for factor in shared if alone or strict(factor))
         if node.kind == "operator":
-            pending += node.args[:1] if node.applies("|", "**") else node.args
+            pending += node.args[:1] if node.applies(*BARS, "**") else node.args
 
 
 def refuse_square(factor: Node) -> NoReturn:
@@ -248,7 +254,7 @@ def _product(node: Node) -> list[Term]:
         if len(base) > 1 and isinstance(power, int) and power > 0:
             copies = [base] * min(power, len(base))
             return reduce(lambda a, b: _distinct(a + _cross(a, b)), copies)
-    if node.kind == "literal" or (node.kind == "operator" and node.value != "|"):
+    if node.kind == "literal" or (node.kind == "operator" and node.value not in BARS):
         raise DataError(f"{node.text} is not a term. For arithmetic, write I({node.text}).")
     return [(node,)]
 

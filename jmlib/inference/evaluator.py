@@ -88,7 +88,7 @@ class Evaluator:
         spec, seating, catalogue, q = (
             self.spec,
             self._seating,
-            Catalogue(self.spec),
+            Catalogue(self.spec, self.cohort),
             self.spec.effects.size,
         )
         readings = pack_readings(self._guide, seating, catalogue)

@@ -59,9 +59,12 @@ def _rotate(group: np.ndarray, design: np.ndarray, y: np.ndarray) -> tuple[np.nd
 def _marker_rows(marker: MarkerModel, cohort: Cohort) -> list[Rows]:
     """Return a marker's rows, after the pseudo-readings of its variance effect if it has one."""
     points, y = marker.readings(cohort)
-    mean, variance = marker.mean(points), marker.log_variance(points)
-    p, fixed = len(marker.mean_keys), variance.coefficients[: len(marker.variance_keys)]
-    spread = variance.matrix[:, : len(fixed)]
+    (common, random), (fixed, spread) = (
+        marker.mean(points).split(),
+        marker.log_variance(points).split()[0],
+    )
+    mean, p = Linear.sum(common, random), len(common.coefficients)
+    own = marker.own_variance.first if marker.own_variance else -1
     order = np.lexsort([*spread.T, points.subject])
     changes = np.diff(np.c_[points.subject, spread][order], axis=0, prepend=np.nan).any(axis=1)
     group, leaders = np.empty(len(y), int), order[changes]
@@ -75,11 +78,11 @@ def _marker_rows(marker: MarkerModel, cohort: Cohort) -> list[Rows]:
         counts,
         Linear(mean.coefficients[:p], design[:, :p]),
         Linear(fixed, spread[leaders[owner]]),
-        marker.first,
+        marker.random.first,
         design[:, p:],
-        -1 if marker.own is None else marker.own,
+        own,
     )
-    if marker.own is None:
+    if own < 0:
         return [rows]
     # log(RSS / 2) − digamma(df / 2) estimates the log variance, with variance trigamma(df / 2).
     *_, squares, df = _rotate(points.subject, mean.matrix, y)
@@ -90,7 +93,7 @@ def _marker_rows(marker: MarkerModel, cohort: Cohort) -> list[Rows]:
     estimate = (np.log(squares[who] / 2) - digamma(df[who] / 2)) * root[:, 0]
     typical = Linear(fixed, root * sums[who] / np.bincount(points.subject)[who, None])
     nothing = Linear([], root[:, :0])
-    return [Rows(who, estimate, 0 * estimate, typical, nothing, marker.own, root, -1), rows]
+    return [Rows(who, estimate, 0 * estimate, typical, nothing, own, root, -1), rows]
 
 
 def guide(markers: list[MarkerModel], cohort: Cohort) -> list[Rows]:
@@ -115,7 +118,7 @@ def pack_readings(groups: list[Rows], seating: Seating, catalogue: Catalogue) ->
         random[own, : widths[k]] = rows.random
         for builder, (coefficients, matrix) in ((mean, rows.mean), (variance, rows.variance)):
             for coefficient, values in zip(coefficients, matrix.T, strict=True):
-                builder.add(coefficient, layout.row[own], layout.lane[own], values)
+                builder.add(coefficient, layout.places.take(own), values)
     first = np.array([rows.first for rows in groups])
     return Readings(
         sum(rows.own >= 0 for rows in groups),

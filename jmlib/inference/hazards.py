@@ -92,8 +92,10 @@ def pack_hazard(
     stratum = spec.stratum(cohort)
     for k, cause in enumerate(spec.causes):
         nodes = pooled.take(own := pooled.hazard == k)
-        row, group, lane = layout.row[own], layout.group[own], layout.lane[own]
-        _, leaders, led_by = np.unique(group * LANES + lane, return_index=True, return_inverse=True)
+        at, group = layout.places.take(own), layout.group[own]
+        _, leaders, led_by = np.unique(
+            group * LANES + at.lane, return_index=True, return_inverse=True
+        )
         held = {name: _last_visits(nodes, cohort, at, spec.origin) for name, at in hold_at.items()}
         points = cohort.at(nodes.subject, nodes.time)
         for coefficients, matrix in cause.log_hazard(points, stratum[nodes.subject], held):
@@ -103,11 +105,11 @@ def pack_hazard(
                 if not values.any():
                     continue
                 if coefficient.effect is not None:
-                    random.add(coefficient, row, lane, values)
+                    random.add(coefficient, at, values)
                 elif np.array_equal(values, values[leaders][led_by]):
-                    steady.add(coefficient, group[leaders], lane[leaders], values[leaders])
+                    steady.add(coefficient, at._replace(row=group).take(leaders), values[leaders])
                 else:
-                    fixed.add(coefficient, row, lane, values)
+                    fixed.add(coefficient, at, values)
     designs = steady.build(), fixed.build(), random.build()
     weight, event = layout.dense(pooled.weight), layout.dense(pooled.event)
     return Hazard(segments, layout.longest, layout.start, *designs, weight, event)
@@ -125,7 +127,7 @@ class Hazards:
         seating: Seating,
         hold_at: Mapping[str, Times],
     ) -> None:
-        catalogue, self.seating, self._causes = Catalogue(spec), seating, len(spec.causes)
+        catalogue, self.seating, self._causes = Catalogue(spec, cohort), seating, len(spec.causes)
         timed = nodes.take(nodes.event == 0)
         self._pinned = Pinned(
             pack_hazard(spec, cohort, timed, periods, seating, catalogue, hold_at)

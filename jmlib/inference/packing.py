@@ -1,14 +1,16 @@
 """Rows that belong to subjects are laid side by side, a subject to a lane."""
 
 import math
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
+from jmlib.data.cohort import Cohort
 from jmlib.kernel.coefficients import GRID, Products, Sparse
 from jmlib.kernel.lanes import LANES
 from jmlib.kernel.memory import aligned
-from jmlib.model.columns import Coefficient
+from jmlib.model.columns import Coefficient, Source
 from jmlib.model.quadrature import count_within
 from jmlib.model.specification import Specification
 
@@ -53,6 +55,18 @@ class Seating:
         return [Batch(order[k * LANES : (k + size) * LANES], k) for k in firsts]
 
 
+class Places(NamedTuple):
+    """Some rows' subjects, and their packed rows and lanes."""
+
+    subject: np.ndarray
+    row: np.ndarray
+    lane: np.ndarray
+
+    def take(self, kept: np.ndarray) -> "Places":
+        """Keep some."""
+        return Places(*(column[kept] for column in self))
+
+
 class Layout:
     """Where each row goes, given its subject and its segment.
 
@@ -62,32 +76,37 @@ class Layout:
     def __init__(
         self, seating: Seating, subject: np.ndarray, segment: np.ndarray, segments: int
     ) -> None:
-        block, self.lane = np.divmod(seating.slot[subject], LANES)
+        block, lane = np.divmod(seating.slot[subject], LANES)
         self.group = block * segments + segment
-        cell = self.group * LANES + self.lane
+        cell = self.group * LANES + lane
         sizes = np.bincount(cell, minlength=seating.blocks * segments * LANES)
         self.start = np.r_[0, np.cumsum(sizes.reshape(-1, LANES).max(axis=1))]
-        self.row = self.start[self.group]
-        self.row[np.argsort(cell, kind="stable")] += count_within(sizes)
+        self.places = Places(subject, self.start[self.group], lane)
+        self.places.row[np.argsort(cell, kind="stable")] += count_within(sizes)
         self.longest = int(np.diff(self.start[::segments]).max())
 
     def dense(self, values: np.ndarray) -> np.ndarray:
         """Pack a value, or a row of them, for each row."""
         packed = aligned(self.start[-1], *values.shape[1:])
-        packed[self.row, ..., self.lane] = values
+        packed[self.places.row, ..., self.places.lane] = values
         return packed
 
 
 class Catalogue:
     """Numbers the coefficients as designs are packed, then tells the kernel what each one is."""
 
-    def __init__(self, spec: Specification) -> None:
-        self.spec = spec
+    def __init__(self, spec: Specification, cohort: Cohort) -> None:
+        self.spec, self.cohort = spec, cohort
         self.numbers: dict[Coefficient, int] = {}
         self.scales = {t.scale_key: t.scale_range for c in spec.causes for t in c.estimated_scales}
 
-    def __getitem__(self, coefficient: Coefficient) -> int:
-        return self.numbers.setdefault(coefficient, len(self.numbers))
+    def columns(self, coefficient: Coefficient) -> np.ndarray:
+        """Return its number or, if it is a grouping's, each group's."""
+        choices = [
+            [s] if s.group is None else map(Source, s.group.parameters) for s in coefficient.sources
+        ]
+        members = (coefficient._replace(sources=sources) for sources in product(*choices))
+        return np.array([self.numbers.setdefault(each, len(self.numbers)) for each in members])
 
     def layer(self, coefficient: Coefficient) -> int:
         """Return 0 for an ordinary coefficient, and otherwise its B-spline's number from 1."""
@@ -135,15 +154,19 @@ class SparseBuilder:
         self.rows, self.catalogue = rows, catalogue
         self.parts = [(np.empty((0, 3), int), np.empty((0, LANES)))]
 
-    def add(
-        self, coefficient: Coefficient, row: np.ndarray, lane: np.ndarray, values: np.ndarray
-    ) -> None:
-        """Add a column's values at these packed rows and lanes."""
-        packed = np.zeros((self.rows, LANES))
-        packed[row, lane] = values
+    def add(self, coefficient: Coefficient, at: Places, values: np.ndarray) -> None:
+        """Add a column's values. That of a grouping becomes a column for each group."""
+        row, cell, columns = np.arange(self.rows), at.row, self.catalogue.columns(coefficient)
+        group = np.zeros(self.rows, int)
+        for grouping in filter(None, (source.group for source in coefficient.sources)):
+            codes = grouping.codes(self.catalogue.cohort)[at.subject].clip(0)
+            cells, cell = np.unique(at.row * len(columns) + codes, return_inverse=True)
+            row, group = np.divmod(cells, len(columns))
+        packed = np.zeros((len(row), LANES))
+        packed[cell, at.lane] = values
         used = np.flatnonzero(packed.any(axis=1))
-        labels = self.catalogue.layer(coefficient), self.catalogue[coefficient]
-        self.parts.append((np.c_[used, np.tile(labels, (len(used), 1))], packed[used]))
+        layer = np.full(len(used), self.catalogue.layer(coefficient))
+        self.parts.append((np.c_[row[used], layer, columns[group[used]]], packed[used]))
 
     def build(self) -> Sparse:
         """Return the design."""

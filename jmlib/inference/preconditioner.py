@@ -3,6 +3,8 @@
 The Hessian is shaped like an arrow, since subjects meet only through the parameters. So all of
 it comes from one gradient for each coordinate of u and one for each random effect. Averaged over
 a short pilot run, it gives every correlation that a diagonal mass matrix would miss.
+
+The many effects of centres hardly meet each other, so one more gradient serves for them all.
 """
 
 import numpy as np
@@ -47,25 +49,32 @@ def preconditioned(
     posterior: LogPosterior, centre: np.ndarray, points: list[np.ndarray]
 ) -> LogPosterior:
     """Precondition a posterior in (u, z) by its mean Hessian at some points."""
-    d, q = posterior.population, posterior.data.effects
-    columns = np.zeros((d + q, posterior.size))
-    for point in points:
+    d, t, q = posterior.population, posterior.coordinates.turned, posterior.data.effects
+    columns, diagonal = np.zeros((t + q, posterior.size)), np.zeros(d - t)
+    signs = np.random.default_rng(0).choice([-1, 1], (len(points), d - t))
+    for point, sign in zip(points, signs, strict=True):
         _, gradient = posterior(point)
-        for j in range(d + q):
+        for j in range(t + q + (d > t)):
             moved = point.copy()
-            if j < d:
+            if j < t:
                 moved[j] += _STEP
+            elif j < t + q:
+                moved[d:].reshape(-1, q, LANES)[:, j - t] += _STEP
             else:
-                moved[d:].reshape(-1, q, LANES)[:, j - d] += _STEP
-            columns[j] += np.nan_to_num(gradient - posterior(moved)[1]) / (_STEP * len(points))
-    subjects = by_subject(np.moveaxis(columns[:, d:].reshape(d + q, -1, q, LANES), 0, 2), q, d + q)
-    z_root = inverse_root(subjects[..., d:])
-    half = z_root @ subjects[..., :d]
-    root = inverse_root(columns[:d, :d] - half.reshape(-1, d).T @ half.reshape(-1, d))
-    z_centre = by_lane(by_subject(centre[d:], q))
-    pre = Preconditioner(
-        centre[:d].copy(), root, z_centre, by_lane(-z_root @ half @ root), by_lane(z_root)
-    )
+                moved[t:d] += _STEP * sign
+            change = np.nan_to_num(gradient - posterior(moved)[1]) / (_STEP * len(points))
+            if j < t + q:
+                columns[j] += change
+            else:
+                diagonal += sign * change[t:d]
+    subjects = by_subject(np.moveaxis(columns[:, d:].reshape(t + q, -1, q, LANES), 0, 2), q, t + q)
+    z_root, own = inverse_root(subjects[..., t:]), np.fmax(diagonal, _LEAST_CURVATURE) ** -0.5
+    half, local = z_root @ subjects[..., :t], own[:, None] * columns[:t, t:d].T
+    taken = np.vstack([half.reshape(-1, t), local])
+    root = inverse_root(columns[:t, :t] - taken.T @ taken)
+    for_z = by_subject(centre[d:], q), -z_root @ half @ root, z_root
+    for_u = np.vstack([root, -own[:, None] * local @ root]), np.r_[np.zeros(t), own]
+    pre = Preconditioner(centre[:d].copy(), *for_u, *map(by_lane, for_z))
     return LogPosterior(posterior.coordinates, posterior.data, pre)
 
 

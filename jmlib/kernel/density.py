@@ -25,6 +25,7 @@ from jmlib.kernel.memory import (
     release,
     row_of,
     view,
+    width_of,
 )
 from jmlib.kernel.priors import Coordinates
 
@@ -32,11 +33,13 @@ from jmlib.kernel.priors import Coordinates
 class Preconditioner(NamedTuple):
     """An affine map from the sampler's point (x, y) under which the posterior is nearly N(0, I).
 
-    The coordinates are u = centre + root x, and each subject's z = z_centre + z_slope x + z_root y.
+    The coordinates are u = centre + root x′ + own x, where x′ is the start of x. Each subject's
+    z is z_centre + z_slope x′ + z_root y.
     """
 
     centre: Floats
     root: Floats
+    own: Floats
     z_centre: LaneFloats
     z_slope: LaneFloats
     z_root: LaneFloats
@@ -45,7 +48,8 @@ class Preconditioner(NamedTuple):
         """Whether its arrays agree."""
         d, (blocks, q) = len(self.centre), self.z_centre.shape[:2]
         shapes = self.root.shape, self.z_slope.shape[:2], self.z_root.shape[:2]
-        return shapes == ((d, d), (blocks * q, d), (blocks * q, q))
+        turned = min(self.root.shape[1], len(self.own), d)
+        return len(self.own) == d and shapes == ((d, turned), (blocks * q, turned), (blocks * q, q))
 
 
 class Target(NamedTuple):
@@ -76,13 +80,13 @@ def _log_posterior(size: int, point: int, gradient: int, result: int, address: i
         floats(pool, d, 1),
         floats(pool, d, 4),
     )
-    n = coordinates.parameters
+    n, turned = coordinates.parameters, width_of(pre.root)
     theta, theta_bar, L_bar = floats(pool, n, 1), floats(pool, n, 1), floats(pool, q, q)
-    work, through_z = likelihood.new_work(pool, data), lane_floats(pool, d, 1)
+    work, through_z = likelihood.new_work(pool, data), lane_floats(pool, turned, 1)
 
     for i in range(d):
-        value = pre.centre[i]
-        for j in range(d):
+        value = pre.centre[i] + pre.own[i] * x[i]
+        for j in range(turned):
             value += pre.root[i, j] * x[j]
         u[i] = value
     value = priors.constrain(coordinates, u, s, local, theta, work.L)
@@ -95,7 +99,7 @@ def _log_posterior(size: int, point: int, gradient: int, result: int, address: i
             z = pre.z_centre[block, i]
             for j in range(q):
                 z += pre.z_root[block * q + i, j] * y[block, j]
-            for j in range(d):
+            for j in range(turned):
                 z += pre.z_slope[block * q + i, j] * x[j]
             work.z[i] = z
         subjects += likelihood.start_block(data, work, block)
@@ -107,7 +111,7 @@ def _log_posterior(size: int, point: int, gradient: int, result: int, address: i
             for i in range(q):
                 z += pre.z_root[block * q + i, j] * work.z_bar[i]
             y_bar[block, j] = z
-        for j in range(d):
+        for j in range(turned):
             z = through_z[j]
             for i in range(q):
                 z += pre.z_slope[block * q + i, j] * work.z_bar[i]
@@ -117,9 +121,9 @@ def _log_posterior(size: int, point: int, gradient: int, result: int, address: i
     likelihood.pull_parameters(pool, data, work, theta_bar, L_bar)
     priors.pull_constraints(coordinates, s, local, work.L, theta_bar, L_bar, bar)
     for j in range(d):
-        x_bar[j] = total(through_z[j])
+        x_bar[j] = pre.own[j] * bar[j] + (total(through_z[j]) if j < turned else 0.0)
     for i in range(d):
-        for j in range(d):
+        for j in range(turned):
             x_bar[j] += pre.root[i, j] * bar[i]
     check = value
     for j in range(d):  # every subject's gradient has reached these, so they show any overflow
@@ -166,9 +170,8 @@ class LogPosterior:
         if pre is None:
             z_root = aligned(blocks * q, q)
             z_root[:] = np.tile(np.eye(q), (blocks, 1))[..., None]
-            pre = Preconditioner(
-                np.zeros(d), np.eye(d), aligned(blocks, q), aligned(blocks * q, d), z_root
-            )
+            nothing = aligned(blocks, q), aligned(blocks * q, 0)
+            pre = Preconditioner(np.zeros(d), np.zeros((d, 0)), np.ones(d), *nothing, z_root)
         self.preconditioner = pre
         self.pinned = Pinned(Target(pre, coordinates, data))
         self.callback = compiled(_log_posterior, "int64(int64, int64, int64, int64, int64)")
@@ -186,11 +189,15 @@ class LogPosterior:
         f, (blocks, q) = self.preconditioner, self.preconditioner.z_centre.shape[:2]
         x, y = point[: self.population], point[self.population :].reshape(blocks, 1, q, LANES)
         z = (f.z_root.reshape(blocks, q, q, LANES) * y).sum(axis=2) + f.z_centre
-        return np.r_[f.centre + f.root @ x, z.ravel() + (x @ f.z_slope).ravel()]
+        return np.r_[self._coordinates(x), z.ravel() + (x[: f.root.shape[1]] @ f.z_slope).ravel()]
+
+    def _coordinates(self, x: np.ndarray) -> np.ndarray:
+        centre, root, own, *_ = self.preconditioner
+        return centre + x[..., : root.shape[1]] @ root.T + own * x
 
     def parameters(self, points: np.ndarray) -> Draws:
         """Return θ and L for each row of points."""
-        u = self.preconditioner.centre + points[:, : self.population] @ self.preconditioner.root.T
+        u = self._coordinates(points[:, : self.population])
         q = self.data.effects
         theta, L = np.empty((len(u), self.coordinates.parameters)), np.zeros((len(u), q * q))
         run(_report, _Report(self.coordinates, u, theta, L))

@@ -23,6 +23,7 @@ class Coordinates(NamedTuple):
     is on (-1 for s itself) or, if it is penalised, the coordinate of its smoothing scale.
     `moves` holds an offset, a scale and a shift; `priors` three arguments and two bounds.
     `covariance` holds each SD's coordinate, and below those each partial correlation's, or -1.
+    The preconditioner turns so many of the first coordinates, and only scales the rest.
     """
 
     parameters: int
@@ -33,6 +34,7 @@ class Coordinates(NamedTuple):
     target: Ints
     weight: Floats
     covariance: Ints
+    turned: int
 
     def fits(self) -> bool:
         """Whether its arrays agree."""

@@ -208,12 +208,8 @@ class Effect(Association):
 
     @override
     def __call__(self, points: Points) -> Linear:
-        marker, position = self.marker, self.marker.effects[self.label]
-        if position == marker.own:
-            return Linear([Coefficient(effect=position)], np.ones((len(points), 1)))
-        row = marker.shear[position - marker.first]
-        effects = [Coefficient(effect=marker.first + j) for j in range(len(row))]
-        return Linear(effects, np.tile(row, (len(points), 1)))
+        own, number = self.marker.effects[self.label]
+        return Linear(own.coefficients, np.tile(own.shear[number], (len(points), 1)))
 
     @override
     def breaks(self, cohort: Cohort) -> list[Times]:

@@ -13,8 +13,9 @@ from jmlib.data.episodes import Episodes
 from jmlib.errors import DataError, suggest
 from jmlib.formula.design import Design
 from jmlib.formula.evaluate import ELEMENTWISE, constant
-from jmlib.formula.syntax import Node, Term, expand, parse_sides, refuse_square, squared
+from jmlib.formula.syntax import Node, Term, parse_sides, refuse_square, squared
 from jmlib.model.associations import ASSOCIATIONS, Association, Effect, WeightedArea
+from jmlib.model.bars import Grouping, is_grouping, split_bars
 from jmlib.model.baselines import Baseline, Namer
 from jmlib.model.columns import Coefficient, Linear
 from jmlib.model.markers import MarkerModel
@@ -34,7 +35,10 @@ def _is_association(node: Node) -> bool:
 
 
 class Cause:
-    """An event formula. `tag` tells its baseline's parameters from those of other causes."""
+    """An event formula. `tag` tells its baseline's parameters from those of other causes.
+
+    `columns` names the id and the time.
+    """
 
     def __init__(
         self,
@@ -43,21 +47,26 @@ class Cause:
         tag: tuple[str, ...],
         baseline: Baseline,
         markers: dict[str, MarkerModel],
-        time: str,
+        columns: tuple[str, str],
         frozen: dict[str, Any],
     ) -> None:
         self.name, self.formula, self.tag, self.baseline = name, formula, tag, baseline
-        self.markers, self.time, self.frozen = markers, time, frozen
+        self.markers, (id, self.time), self.frozen = markers, columns, frozen
         self.response, self.side = parse_sides(formula, "Surv(time, event) ~ value(y)")
-        self.terms = [term for term in expand(self.side) if term]
+        terms, bars = split_bars(self.side)
+        for bar in (bar for bar in bars if not is_grouping(bar, id)):
+            raise DataError(
+                f"An event formula has no {bar.text}. Share a marker's effects with effects(y). A "
+                "centre may have an intercept, as (1 | centre)."
+            )
+        self.terms = [term for term in terms if term]
+        self.groupings = [Grouping(name, bar.args[1].value, frozen) for bar in bars]
         for term in self.terms:
             self._check(term)
         self.covariates = [f for term in self.terms for f in term if not _is_association(f)]
 
     def _check(self, term: Term) -> None:
         spelled = ":".join(factor.text for factor in term)
-        if any(factor.applies("|") for factor in term):
-            raise DataError(f"An event formula has no {spelled}. Share effects with effects(y).")
         found = [node for factor in term for node in factor.walk() if _is_association(node)]
         if len(found) > 1 or any(node not in term for node in found):
             raise DataError(f"{spelled} {_NOT_LINEAR}")
@@ -201,6 +210,7 @@ class Cause:
         for k, name in enumerate(self.namers):
             coefficients, matrix = self.baseline.log_hazard(self.edges, name, points.time)
             yield Linear(coefficients, matrix * (stratum == k)[:, None])
+        yield from (grouping(points) for grouping in self.groupings)
         for key, (coefficients, matrix) in zip(
             self.keys, self.predictors(points, held), strict=True
         ):

@@ -1,18 +1,33 @@
 """The language in which every part of a model states its design."""
 
-from typing import NamedTuple
+from collections.abc import Collection
+from itertools import compress
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from jmlib.data.cohort import Cohort, Points
 from jmlib.kernel.coefficients import GRID
 from jmlib.model.parameters import Key
 
 
+class Groups(Protocol):
+    """Puts subjects in groups."""
+
+    @property
+    def parameters(self) -> Collection[Key]:
+        """A parameter for each group, which are neighbours in ``summary()``."""
+
+    def codes(self, cohort: Cohort) -> np.ndarray:
+        """Return each subject's group."""
+
+
 class Source(NamedTuple):
-    """A parameter, or its logarithm."""
+    """A parameter or its logarithm. With a `group`, it is the one of the subject's own group."""
 
     key: Key
     logged: bool = False
+    group: Groups | None = None
 
 
 class Gate(NamedTuple):
@@ -48,26 +63,51 @@ class Linear(NamedTuple):
     coefficients: list[Coefficient]
     matrix: np.ndarray
 
+    @staticmethod
+    def sum(*parts: "Linear") -> "Linear":
+        """Add some up."""
+        coefficients = [coefficient for part in parts for coefficient in part.coefficients]
+        return Linear(coefficients, np.hstack([part.matrix for part in parts]))
+
+    def split(self) -> tuple["Linear", "Linear"]:
+        """Return its columns without a random effect, and those with one."""
+        random = np.array([c.effect is not None for c in self.coefficients], bool)
+        fixed, own = (
+            Linear(list(compress(self.coefficients, kept)), self.matrix[:, kept])
+            for kept in (~random, random)
+        )
+        return fixed, own
+
     def evaluate(
-        self, position: dict[Key, int], theta: np.ndarray, effects: np.ndarray
+        self,
+        points: Points | None,
+        position: dict[Key, int],
+        theta: np.ndarray,
+        effects: np.ndarray,
     ) -> np.ndarray:
         """Evaluate it by draw and point, given each draw's `theta` and each point's `effects`.
 
         The points are the last axis but one of `effects`, and the last axis of the result.
         """
         weights = np.ones((*theta.shape[:-1], len(self.coefficients)))
-        for j, coefficient in enumerate(self.coefficients):
-            for key, logged in coefficient.sources:
+        by_factor: dict[int | Source | None, list[int]] = {None: []}
+        for j, (sources, effect, gate) in enumerate(self.coefficients):
+            for key, logged, _ in (source for source in sources if not source.group):
                 value = theta[..., position[key]]
                 weights[..., j] *= np.log(value) if logged else value
-            if gate := coefficient.gate:
+            if gate:
                 weights[..., j] *= gate.at(theta[..., position[gate.key]])
-        fixed = [c.effect is None for c in self.coefficients]
-        total = weights[..., fixed] @ self.matrix[:, fixed].T
-        for effect in sorted({c.effect for c in self.coefficients if c.effect is not None}):
-            own = [c.effect == effect for c in self.coefficients]
-            total = total + weights[..., own] @ self.matrix[:, own].T * effects[..., effect]
-        return total
+            by_factor.setdefault(next((s for s in sources if s.group), effect), []).append(j)
+        total = 0.0
+        for factor, own in by_factor.items():
+            part = weights[..., own] @ self.matrix[:, own].T
+            if isinstance(factor, Source) and factor.group and points is not None:
+                codes = factor.group.codes(points.cohort)[points.subject]
+                part *= theta[..., position[factor.key] + codes]
+            elif isinstance(factor, int):
+                part = part * effects[..., factor]
+            total = total + part
+        return np.asarray(total)
 
 
 def coefficient_of(key: Key, logged: bool = False) -> Coefficient:

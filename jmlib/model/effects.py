@@ -1,60 +1,77 @@
 """The subjects' random effects: their order, their names and their covariance."""
 
+from collections.abc import Hashable
 from itertools import combinations
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from jmlib.errors import DataError
 from jmlib.kernel.jobs import Draws
+from jmlib.model.bars import PART, Grouping, OwnEffects
 from jmlib.model.markers import MarkerModel
-from jmlib.model.parameters import POSITIVE, Key, Parameter, Parameters
+from jmlib.model.parameters import FREE, POSITIVE, Key, Parameter, Parameters, Role
 
 MOST_EFFECTS = 24
-PART = "random effects"
 
 
 class RandomEffects:
     """Places each marker's effects among those of a subject, the variances' first.
 
+    Effects are correlated within a block, and independent between blocks. If the model is `opened`
+    to subjects from new groups, each grouping adds an effect with the SD among groups.
+
     Attributes
     ----------
     labels
         Each effect's position, in the order of ``summary()``.
+    blocks
+        For each position, the positions in its block.
     places
         Where each SD and each correlation is in the lower triangle of the covariance matrix.
     shear
         The map from the effects that are sampled to those that are reported.
     """
 
-    def __init__(self, markers: list[MarkerModel]) -> None:
-        varying = [marker for marker in markers if marker.has_own_variance]
-        for position, marker in enumerate(varying):
-            marker.own = position
-        self.size = len(varying)
-        for marker in markers:
-            marker.first = self.size
-            self.size += len(marker.shear)
-        if self.size > MOST_EFFECTS:
+    def __init__(
+        self, markers: list[MarkerModel], groupings: list[Grouping], correlated: bool, opened: bool
+    ) -> None:
+        order: list[OwnEffects | Grouping] = [m.own_variance for m in markers if m.own_variance]
+        order += [each for marker in markers for each in (marker.random, *marker.groupings)]
+        self._groupings, shears = groupings, []
+        for each in dict.fromkeys(order + groupings):
+            if isinstance(each, OwnEffects):
+                each.first = sum(map(len, shears))
+                shears.append(each.shear)
+            elif opened:
+                each.unknown = sum(map(len, shears))
+                shears.append(np.eye(1))
+        self.shear = block_diag(*shears)
+        self.size = len(self.shear)
+        if self.size > MOST_EFFECTS and not opened:
             raise DataError(f"The model has {self.size} random effects, over {MOST_EFFECTS}.")
-        self.shear = np.eye(self.size)
+        block: list[Hashable] = list(range(self.size))
+        self.labels: dict[str, int] = {}
         for marker in markers:
-            own = slice(marker.first, marker.first + len(marker.shear))
-            self.shear[own, own] = marker.shear
-        self.labels = {
-            f"{marker.name}: {label}" if len(markers) > 1 else label: position
-            for marker in markers
-            for label, position in marker.effects.items()
-        }
+            for label, (own, j) in marker.effects.items():
+                self.labels[f"{marker.name}: {label}" if len(markers) > 1 else label] = (
+                    own.first + j
+                )
+                if not (own.independent or marker.random.independent):
+                    block[own.first + j] = "" if correlated else marker.name
+        self.blocks = [[j for j, other in enumerate(block) if other == own] for own in block]
         self.places: dict[Key, tuple[int, int]] = {
             (PART, f"sd({label})"): (i, i) for label, i in self.labels.items()
         }
         for (a, i), (b, j) in combinations(self.labels.items(), 2):
-            self.places[PART, f"cor({a}, {b})"] = max(i, j), min(i, j)
+            if block[i] == block[j]:
+                self.places[PART, f"cor({a}, {b})"] = max(i, j), min(i, j)
 
     @property
     def parameters(self) -> Parameters:
-        """The SDs and correlations."""
-        return {k: POSITIVE if i == j else Parameter() for k, (i, j) in self.places.items()}
+        """The SDs and correlations, and the SDs among groups."""
+        own = {key: POSITIVE if i == j else FREE for key, (i, j) in self.places.items()}
+        return own | {each.sd_key: Parameter(Role.SMOOTHING, lower=0) for each in self._groupings}
 
     def report(self, draws: Draws, position: dict[Key, int]) -> np.ndarray:
         """Return the parameters, with their SDs and correlations filled in from the roots."""
@@ -69,7 +86,8 @@ class RandomEffects:
     def roots(self, theta: np.ndarray, position: dict[Key, int]) -> np.ndarray:
         """Reverse `report`."""
         table = np.zeros((len(theta), self.size, self.size))
-        for key, (i, j) in self.places.items():
+        unknown = {g.sd_key: (g.unknown, g.unknown) for g in self._groupings if g.unknown}
+        for key, (i, j) in (self.places | unknown).items():
             table[:, i, j] = table[:, j, i] = theta[:, position[key]]
         sd = np.diagonal(table, axis1=1, axis2=2)
         values, vectors = np.linalg.eigh(np.where(np.eye(self.size), 1, table))

@@ -10,16 +10,14 @@ from jmlib.errors import DataError
 from jmlib.formula.design import Design
 from jmlib.formula.evaluate import Evaluator
 from jmlib.formula.syntax import (
-    Node,
-    Term,
-    column,
     expand,
     parse,
     parse_sides,
     refuse_square,
     squared,
 )
-from jmlib.model.columns import Coefficient, Linear, coefficient_of
+from jmlib.model.bars import Grouping, OwnEffects, is_grouping, split_bars
+from jmlib.model.columns import Linear, coefficient_of
 from jmlib.model.families import Family
 from jmlib.model.parameters import FREE, POSITIVE, Key, Parameters
 from jmlib.model.validation.ranges import spread
@@ -35,7 +33,8 @@ class Marker:
     Parameters
     ----------
     formula : str
-        Its mixed model, such as ``"log(bili) ~ year + (year | id)"``.
+        Its mixed model, such as ``"log(bili) ~ year + (year | id)"``. ``(year || id)`` makes its
+        effects independent, and ``(1 | centre)`` adds an effect for each level of a column.
     variance : str, optional
         A right-hand side for the log residual variance, such as ``"after(start) + (1 | id)"``.
         ``(1 | id)`` gives each subject their own variance, correlated with their other effects.
@@ -53,19 +52,8 @@ class Marker:
     name: str | None = None
 
 
-def _split(side: Node, id: str) -> tuple[list[Term], list[Term]]:
-    """Separate the fixed terms from those on the left of the bar."""
-    terms = expand(side)
-    bars = [term for term in terms if any(factor.applies("|") for factor in term)]
-    if len(bars) > 1 or any(len(term) > 1 for term in bars):
-        raise DataError(
-            f"Put all random effects in one (... | {id}), added to the rest. They are correlated."
-        )
-    return [term for term in terms if term not in bars], expand(bars[0][0].args[0]) if bars else []
-
-
 class MarkerModel:
-    """A marker's designs. Its effects sit from `first` on, and its variance effect at `own`."""
+    """A marker's designs."""
 
     def __init__(self, marker: Marker, id: str, frozen: dict[str, Any]) -> None:
         self.source, self.frozen = marker, frozen
@@ -79,23 +67,34 @@ class MarkerModel:
                 "name it: jm.Marker(formula, name=...)."
             )
         self.name: str = marker.name or self.response.names[0]
-        fixed, random = _split(side, id)
-        if not random:
+        fixed, bars = split_bars(side)
+        # A lone bar is taken for the subject's, since it may be the id that is misspelt.
+        own = [bar for bar in bars if not is_grouping(bar, id)] or bars[:1]
+        if len(own) > 1:
+            raise DataError(
+                f"Put a subject's effects in one (... | {id}), or (... || {id}) to make them "
+                "independent. A centre may have only an intercept, as (1 | centre)."
+            )
+        if not own or not expand(own[0].args[0]):
             raise DataError(f"The formula of {self.name} needs random effects, as (1 | {id}).")
-        self.fixed, self.random = Design(fixed, frozen), Design(random, frozen)
+        self.fixed, self.random = Design(fixed, frozen), OwnEffects(own[0], frozen, "anchor")
+        self.groupings = [
+            Grouping(self.name, b.args[1].value, frozen) for b in bars if b not in own
+        ]
+        self.designs = [self.fixed, self.random.design]
         self.spread: Design | None = None
-        self.has_own_variance = False
+        self.own_variance: OwnEffects | None = None
         if marker.variance is not None:
             if "~" in marker.variance:
                 raise DataError(f'A variance has no response and no ~, as in "(1 | {id})".')
             self.sides.append(parse(marker.variance))
-            terms, random = _split(self.sides[1], id)
-            if random not in ([], [()]) or () not in terms:
+            terms, bars = split_bars(self.sides[1])
+            if [expand(bar.args[0]) for bar in bars] not in ([], [[()]]) or () not in terms:
                 raise DataError(f"A variance keeps its intercept, and may only add (1 | {id}).")
-            self.spread, self.has_own_variance = Design(terms, frozen), bool(random)
-        self.designs = [d for d in (self.fixed, self.random, self.spread) if d is not None]
-        self.family, self.first = Family(), 0
-        self.own: int | None = None
+            self.spread = Design(terms, frozen)
+            self.own_variance = OwnEffects(bars[0], frozen, "variance anchor") if bars else None
+            self.designs.append(self.spread)
+        self.family = Family()
 
     def measured(self, cohort: Cohort) -> np.ndarray:
         """Return the rows of the visits at which it was measured."""
@@ -109,15 +108,8 @@ class MarkerModel:
 
     def learn(self, cohort: Cohort, anchor: float | None) -> None:
         """Freeze knots and levels, and move the random intercept to the time `anchor`."""
-        # Only now is the id known to be a column, and so fit to be recommended.
-        for side in self.sides:
-            for bar in (f for term in expand(side) for f in term if f.applies("|")):
-                if bar.args[1] != column(id := cohort.id):
-                    raise DataError(
-                        f"In {bar.text}: random effects are by subject, as (... | {id})."
-                    )
-            for factor in squared(side):
-                refuse_square(factor)
+        for factor in (factor for side in self.sides for factor in squared(side)):
+            refuse_square(factor)
         points, y = self.readings(cohort)
         if not len(y):
             raise DataError(f"The marker {self.response.text} has no readings in visits.")
@@ -128,29 +120,15 @@ class MarkerModel:
             )
         for design in self.designs:
             design(points)
-        offsets = np.zeros(len(self.random.labels))
-        if anchor is not None and () in self.random.terms:
-            there = self.random(cohort.everyone(anchor))
-            offsets[1:] = np.where(np.ptp(there, axis=0) == 0, there[0], 0)[1:]
-        self.frozen["anchor"] = offsets.tolist()
+        for own in filter(None, (self.random, self.own_variance)):
+            own.learn(points, anchor)
         self.frozen["readings"] = spread(y, 5)
 
     @property
-    def shear(self) -> np.ndarray:
-        """The map from the effects that are sampled to those that are reported.
-
-        On an age scale the reported intercept is at birth, far from any data. The one that is
-        sampled and given a prior is at the origin, so that shifting all times changes nothing.
-        """
-        shear = np.eye(len(self.frozen["anchor"]))
-        shear[0] -= self.frozen["anchor"]
-        return shear
-
-    @property
-    def effects(self) -> dict[str, int]:
-        """Each random effect's label and position."""
-        effects = {label: self.first + j for j, label in enumerate(self.random.labels)}
-        return effects if self.own is None else effects | {VARIANCE_EFFECT: self.own}
+    def effects(self) -> dict[str, tuple[OwnEffects, int]]:
+        """Each random effect's label, with its bar and its number there."""
+        effects = {label: (self.random, j) for j, label in enumerate(self.random.design.labels)}
+        return effects | ({VARIANCE_EFFECT: (self.own_variance, 0)} if self.own_variance else {})
 
     @property
     def mean_keys(self) -> list[Key]:
@@ -171,28 +149,23 @@ class MarkerModel:
         return dict.fromkeys(self.mean_keys, FREE) | variance
 
     def predictors(self, points: Points, *given: Any) -> list[np.ndarray]:
-        """Return what its family takes, `given` the arguments of `Linear.evaluate`."""
-        return [part(points).evaluate(*given) for part in (self.mean, self.log_variance)]
+        """Return what its family takes, `given` the other arguments of `Linear.evaluate`."""
+        return [part(points).evaluate(points, *given) for part in (self.mean, self.log_variance)]
 
     def mean(self, points: Points) -> Linear:
-        """Return the true value m(t): fixed columns, then random ones."""
-        random = self.random(points) @ self.shear
-        effects = [Coefficient(effect=self.first + j) for j in range(random.shape[1])]
-        fixed = [coefficient_of(key) for key in self.mean_keys]
-        return Linear(fixed + effects, np.hstack([self.fixed(points), random]))
+        """Return the true value m(t): its fixed columns, then the subject's, then any centre's."""
+        fixed = Linear([coefficient_of(key) for key in self.mean_keys], self.fixed(points))
+        return Linear.sum(fixed, self.random(points), *(each(points) for each in self.groupings))
 
     def log_variance(self, points: Points) -> Linear:
-        """Return log σ²(t): fixed columns, then any random one."""
-        ones = np.ones((len(points), 1))
+        """Return log σ²(t): fixed columns, then any random ones."""
         if self.spread is None:
-            return Linear([coefficient_of(self.variance_keys[0], logged=True)], 2 * ones)
+            sigma = coefficient_of(self.variance_keys[0], logged=True)
+            return Linear([sigma], np.full((len(points), 1), 2.0))
         fixed = Linear([coefficient_of(key) for key in self.variance_keys], self.spread(points))
-        if self.own is None:
-            return fixed
-        own = Coefficient(effect=self.own)
-        return Linear([*fixed.coefficients, own], np.hstack([fixed.matrix, ones]))
+        return Linear.sum(fixed, self.own_variance(points)) if self.own_variance else fixed
 
     def breaks(self, cohort: Cohort, *, knots: bool = False) -> Times:
         """Find where its mean jumps or bends."""
-        designs = (self.fixed, self.random)
+        designs = (self.fixed, self.random.design)
         return Times.join(t for design in designs for t in design.breaks(cohort, knots=knots))

@@ -51,6 +51,7 @@ class Specification:
         strata: str | None = None,
         origin: float | None = None,
         integration: str = "exact",
+        correlated: bool = True,
         frozen: dict[str, Any] | None = None,
     ) -> None:
         if integration not in ("exact", "visits"):
@@ -58,6 +59,9 @@ class Specification:
         if not (strata is None or isinstance(strata, str)):
             raise TypeError("strata is the name of one column. Join several into one first.")
         self.id, self.time, self.strata, self.integration = id, time, strata, integration
+        if not isinstance(correlated, bool | np.bool_):
+            raise TypeError(f"correlated is True or False, not {correlated!r}.")
+        self.correlated = bool(correlated)
         self.given_origin = None if origin is None else float(origin)
         self.frozen = {} if frozen is None else frozen
         if isinstance(marker, Mapping) and not isinstance(event, Mapping):
@@ -79,15 +83,27 @@ class Specification:
                 (str(name),) if len(formulas) > 1 else (),
                 _baseline(baselines[name]),
                 by_name,
-                time,
+                (id, time),
                 self._part(f"cause {k}"),
             )
             for k, (name, formula) in enumerate(formulas.items())
         ]
         self.outcome = Outcome([cause.response for cause in self.causes])
+        self.groupings = [g for marker in self.markers for g in marker.groupings]
+        self.groupings += [g for cause in self.causes for g in cause.groupings]
         self._check_names()
         if "origin" in self.frozen:
-            self.effects = RandomEffects(self.markers)
+            self._place_effects(opened=False)
+
+    def _place_effects(self, *, opened: bool) -> None:
+        self.effects = RandomEffects(self.markers, self.groupings, self.correlated, opened)
+
+    @cached_property
+    def opened(self) -> "Specification":
+        """The same model for subjects who may come from new centres."""
+        opened = Specification.from_dict(self.to_dict())
+        opened._place_effects(opened=True)
+        return opened
 
     def _part(self, name: str) -> dict[str, Any]:
         return self.frozen.setdefault(name, {})
@@ -95,7 +111,7 @@ class Specification:
     def _check_names(self) -> None:
         parts = [m.name for m in self.markers] + [cause.name for cause in self.causes]
         parts += ["random effects", "baseline"] + [f"{m.name} variance" for m in self.markers]
-        for part in parts:
+        for part in (parts := parts + [grouping.part for grouping in self.groupings]):
             if parts.count(part) > 1:
                 raise DataError(
                     f"Two parts of the model are called {part!r}. Rename the cause, or the marker "
@@ -128,8 +144,9 @@ class Specification:
 
     @property
     def predictors(self) -> list[str]:
-        """The covariates that any formula reads, and the strata."""
+        """The covariates that any formula reads, the strata and the centres."""
         names = [name for factor in self._factors for name in factor.names] + [self.strata]
+        names += [grouping.column for grouping in self.groupings]
         return [name for name in dict.fromkeys(names) if name is not None and name != self.time]
 
     @property
@@ -202,7 +219,9 @@ class Specification:
             }
             marker.learn(cohort, origin if origin and spelled.isdisjoint(priors) else None)
         self.frozen["origin"] = origin
-        self.effects = RandomEffects(self.markers)
+        self._place_effects(opened=False)
+        for grouping in self.groupings:
+            grouping.learn(cohort)
         stratum = self.stratum(cohort)
         levels = self._part("strata").get(f"levels: {self.strata}", [])
         for k, cause in enumerate(self.causes):
@@ -220,7 +239,9 @@ class Specification:
         # Rounded up to a power of 2, so that it is nobody's own time.
         lead = origin - cohort.visits.time.min()
         self.frozen["lead"] = float(2 ** np.ceil(np.log2(lead))) if lead > 0 else 0.0
-        if (count := len(self.parameters)) > MOST_PARAMETERS:
+        if (
+            count := len(self.parameters) - sum(len(g.levels) for g in self.groupings)
+        ) > MOST_PARAMETERS:
             raise DataError(f"The model has {count} parameters, over {MOST_PARAMETERS}.")
         named = Counter(key for m in self.markers for key in (*m.mean_keys, *m.variance_keys))
         named.update(key for cause in self.causes for key in cause.keys)
@@ -243,6 +264,7 @@ class Specification:
         parts = [marker.parameters for marker in self.markers] + [self.effects.parameters]
         parts += [cause.parameters for cause in self.causes]
         parts += [cause.baseline_parameters for cause in self.causes]
+        parts += [grouping.parameters for grouping in self.groupings]
         return {key: parameter for part in parts for key, parameter in part.items()}
 
     @cached_property
@@ -289,7 +311,10 @@ class Specification:
             "baseline": baselines,
             "origin": self.given_origin,
             "frozen": self.frozen,
-        } | {name: getattr(self, name) for name in ("id", "time", "strata", "integration")}
+        } | {
+            name: getattr(self, name)
+            for name in ("id", "time", "strata", "integration", "correlated")
+        }
 
     @staticmethod
     def from_dict(plain: dict[str, Any]) -> "Specification":

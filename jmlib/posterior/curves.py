@@ -55,7 +55,7 @@ def trajectories(
     targets, name = checked_times(spec, np.ravel(times), read), f"{kind}({chosen.name})"
     term = ASSOCIATIONS[kind][0](column(name), "", chosen, spec.origin, spec.end)
     given = spec.position, fit.draws(draws).theta, _effects(fit, draws, len(targets), seed)
-    values = [term(fit.observed.cohort.everyone(time)).evaluate(*given) for time in targets]
+    values = [term(at).evaluate(at, *given) for at in map(fit.observed.cohort.everyone, targets)]
     return _by_subject(fit, name, np.stack(values, axis=-1), draws, time=targets)
 
 
@@ -68,7 +68,7 @@ def baseline_hazard(fit: Fitted, times: ArrayLike | None, level: float) -> pd.Da
         strata = [{"stratum": name} for name in cause.frozen["strata"]] or [{}]
         for stratum, name in zip(strata, cause.namers, strict=True):
             design = cause.baseline.log_hazard(cause.edges, name, targets)
-            hazard = np.exp(design.evaluate(spec.position, fit.theta, np.empty(0)))
+            hazard = np.exp(design.evaluate(None, spec.position, fit.theta, np.empty(0)))
             labels = {"cause": cause.name, **stratum, "time": targets}
             tables.append(pd.DataFrame(labels | estimates(hazard, level)))
     return pd.concat(tables, ignore_index=True)

@@ -1,6 +1,6 @@
 """Posterior draws with their model and data: what every kind of result starts from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -47,6 +47,11 @@ class Fitted:
     def draws(self, most: int | None = None) -> Draws:
         """Return all the draws, or at most so many evenly spaced ones, as the kernel takes them."""
         return self.spec.as_draws(self.theta[thinned(len(self.theta), most or len(self.theta))])
+
+    @cached_property
+    def opened(self) -> "Fitted":
+        """The same fit for predictions, whose subjects may come from new centres."""
+        return replace(self, spec=self.spec.opened) if self.spec.groupings else self
 
     @cached_property
     def central(self) -> Draws:

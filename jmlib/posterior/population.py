@@ -89,9 +89,14 @@ def population_marker(
     """Return a marker's mean, on its modelled scale, if nobody had an event or dropped out."""
     spec, cohort = fit.spec, _standardised(fit, at)
     chosen, targets = spec.marker(marker), checked_times(spec, np.unique(times), cohort)
-    design = np.array([chosen.fixed(cohort.everyone(time)).mean(axis=0) for time in targets])
-    beta = fit.theta[:, [spec.position[key] for key in chosen.mean_keys]]
-    return pd.DataFrame({"time": targets} | estimates(beta @ design.T, level))
+    means, none = np.empty((len(fit.theta), len(targets))), np.zeros((1, spec.effects.size))
+    for j, points in enumerate(map(cohort.everyone, targets)):
+        design = chosen.mean(points)
+        for rows in np.array_split(np.arange(len(means)), 1 + len(means) * len(cohort) // 2**20):
+            means[rows, j] = design.evaluate(points, spec.position, fit.theta[rows], none).mean(
+                axis=1
+            )
+    return pd.DataFrame({"time": targets} | estimates(means, level))
 
 
 def contrast(

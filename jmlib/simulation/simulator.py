@@ -47,11 +47,12 @@ class Simulator:
 
     Parameters
     ----------
-    marker, event, id, time, baseline, strata, origin
+    marker, event, id, time, baseline, strata, origin, correlated
         As for `JointModel`, but the baseline is Weibull by default. A spline without explicit
         knots has them placed by the planned visits.
     parameters : dict or pandas.Series
         The true value of every parameter, keyed like ``summary()``. An error lists any that lack.
+        With ``(1 | centre)``, give only the SD, and each study draws its centres' effects anew.
     schedule : array_like, or drawn
         Visit times since entry: one list for all, or a row each, with NaN for a missed visit.
     subjects : pandas.DataFrame, or drawn, optional
@@ -112,12 +113,18 @@ class Simulator:
         baseline: Baselines = "weibull",
         strata: str | None = None,
         origin: float | None = None,
+        correlated: bool = True,
     ) -> None:
         drawn = map(_portable, (schedule, subjects, end, entry, covariates))
         self._schedule, self._subjects, self._end, self._entry, self._covariates = drawn
         self._dropout, self._treatment = dropout, treatment
         self._model: dict[str, Any] = {"marker": marker, "event": event, "id": id, "time": time}
-        self._model |= {"baseline": baseline, "strata": strata, "origin": origin}
+        self._model |= {
+            "baseline": baseline,
+            "strata": strata,
+            "origin": origin,
+            "correlated": correlated,
+        }
         self._spec = spec = Specification(**self._model)
         if (entry is None) != (spec.outcome.entry is None) or (
             entry is not None and origin is None
@@ -135,7 +142,13 @@ class Simulator:
         generator = np.random.default_rng(0)
         cohort, start, stop = self._plan(_REFERENCE_SIZE, generator)[0]
         spec.learn(cohort, FollowUp(start, stop, np.arange(len(cohort)) % len(spec.causes)))
-        self.parameters = pd.Series(spec.checked_values(parameters), as_index(spec.parameters))
+        given = dict(parameters.items())
+        self._redrawn = [g for g in spec.groupings if given.keys().isdisjoint(g.parameters)]
+        for key in (g.sd_key for g in self._redrawn if g.sd_key not in given):
+            raise ValueError(f"These parameters have no value: {[key]}.")
+        unset = {key: 0.0 for grouping in self._redrawn for key in grouping.parameters}
+        values = pd.Series(spec.checked_values(given | unset), as_index(spec.parameters))
+        self.parameters = values.drop(list(unset))
         if event_share is not None:
             for _ in range(1 if entry is None else 3):  # the rate also decides who lives to enter
                 self._calibrate(event_share, generator)
@@ -172,7 +185,10 @@ class Simulator:
         return Plan(cohort, entry[row], (entry + length)[row]), subjects, covariates
 
     def _process(self, plan: Plan, generator: np.random.Generator) -> Process:
-        draw = self._spec.as_draws(self._spec.checked_values(self.parameters)[None])
+        values = dict(self.parameters.items())
+        for each in self._redrawn:
+            values |= {key: generator.normal(0, values[each.sd_key]) for key in each.parameters}
+        draw = self._spec.as_draws(self._spec.checked_values(values)[None])
         return Process(self._spec, draw, plan, generator, self._treatment)
 
     def _calibrate(self, share: float, generator: np.random.Generator) -> None:

@@ -79,6 +79,7 @@ def _write_coordinate(each: Coordinate) -> Plain:
         "lower": None if each.lower == -math.inf else float(each.lower),
         "upper": None if each.upper == math.inf else float(each.upper),
         "smoothing": each.smoothing,
+        "local": each.local,
         "start": float(each.start),
         "scale": float(each.scale),
         "feeds": [[*key, float(weight)] for key, weight in each.feeds.items()],
@@ -93,6 +94,7 @@ def _read_coordinate(plain: Plain) -> Coordinate:
         lower=-math.inf if plain["lower"] is None else plain["lower"],
         upper=math.inf if plain["upper"] is None else plain["upper"],
         smoothing=plain["smoothing"] and tuple(plain["smoothing"]),
+        local=plain["local"],
         start=plain["start"],
         scale=plain["scale"],
         feeds={(part, term): weight for part, term, weight in plain["feeds"]},
@@ -103,9 +105,14 @@ def _from_version_1(description: Plain) -> Plain:
     """Add what version 2 describes and version 1 did not, so that old fits keep their meaning."""
     model = description["model"]
     model["frozen"] |= {"covariates": {}, "lead": 0.0}
+    model["correlated"] = True
+    for k, marker in enumerate(model["marker"]):
+        if "|" in (marker["variance"] or ""):
+            model["frozen"][f"marker {k}"]["variance anchor"] = [0.0]
     for kind, options in model["baseline"].values():
         options.update({"steps": []} if kind == "spline" else {})
-    return description | {"attempt": None}
+    priors = [prior | {"local": False} for prior in description["priors"]]
+    return description | {"attempt": None, "priors": priors}
 
 
 _MIGRATIONS = {1: _from_version_1}

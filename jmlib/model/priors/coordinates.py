@@ -54,7 +54,8 @@ def pack_coordinates(sampled: list[Coordinate], spec: Specification) -> Coordina
             raise ValueError(f"The prior for {each.key} excludes every value that it can take.")
         if each.key == CORRELATIONS:
             covariance[pair := next(pairs)] = j
-            power = density.a + (q - 2 - pair[1]) / 2
+            block = spec.effects.blocks[pair[1]]
+            power = density.a + (len(block) - 2 - block.index(pair[1])) / 2
             density = density._replace(a=power, b=power)
         elif each.key in places:
             covariance[places[each.key]] = j
@@ -75,5 +76,13 @@ def pack_coordinates(sampled: list[Coordinate], spec: Specification) -> Coordina
     feeds = [(j, position[k], w) for j, each in enumerate(sampled) for k, w in each.feeds.items()]
     source, target, weight = (np.array(column) for column in zip(*feeds, strict=True))
     return Coordinates(
-        len(position), links, moves, priors, source, target, weight.astype(float), covariance
+        len(position),
+        links,
+        moves,
+        priors,
+        source,
+        target,
+        weight.astype(float),
+        covariance,
+        sum(not each.local for each in sampled),
     )

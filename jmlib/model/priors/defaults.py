@@ -26,6 +26,7 @@ from jmlib.model.priors.distributions import (
     normal,
     positive,
 )
+from jmlib.model.priors.groups import group_coordinates
 from jmlib.model.priors.rough import log_variance_sd, mixed_model
 from jmlib.model.specification import Specification
 
@@ -88,13 +89,18 @@ def _marker(
 ) -> list[Coordinate]:
     """Return a marker's coordinates, and fill in its effects' prior widths and covariance root."""
     points, y = marker.readings(cohort)
-    spread, random = float(y.std()), marker.random(points) @ marker.shear
+    spread, random = float(y.std()), marker.random(points).matrix
     centred = _centre(marker.fixed(points), _terms(marker.fixed))
     fit = mixed_model(points.subject, centred[0], random, y)
     scales = np.sqrt(len(cohort) / fit.information)
     outcome = y.mean(), spread
     sampled = _regression(marker.fixed, marker.mean_keys, centred, outcome, fit.beta, scales)
-    own = slice(marker.first, marker.first + len(fit.root))
+    intercepts = marker.mean_keys[:1] if () in marker.fixed.terms else []
+    for grouping in marker.groupings:
+        codes = grouping.codes(cohort)[np.unique(points.subject)]
+        precision = np.bincount(codes, fit.level_precision, len(grouping.levels))
+        sampled += group_coordinates(grouping, precision, spread, intercepts)
+    own = marker.random.span
     widths[own], root[own, own] = WIDTH * spread / _own_size(random), fit.root
     if marker.spread is None:
         return [*sampled, positive(marker.variance_keys[0], half_normal(WIDTH * spread), fit.sigma)]
@@ -102,9 +108,13 @@ def _marker(
     logs = np.log(fit.residuals**2 + (0.01 * fit.sigma) ** 2)
     sizes = _own_size(centred[0])
     starts = np.linalg.lstsq(centred[0] / sizes, logs - logs.mean() + level)[0] / sizes
-    if marker.own is not None:
-        squares = np.bincount(points.subject, fit.residuals**2 / np.exp(centred[0] @ starts))
-        widths[marker.own], root[marker.own, marker.own] = 1, log_variance_sd(squares, fit.freedom)
+    if marker.own_variance is not None:
+        squares = np.bincount(
+            np.unique(points.subject, return_inverse=True)[1],
+            fit.residuals**2 / np.exp(centred[0] @ starts),
+        )
+        j = marker.own_variance.first
+        widths[j], root[j, j] = 1, log_variance_sd(squares, fit.freedom)
     keys = marker.variance_keys
     return sampled + _regression(marker.spread, keys, centred, (level, 1), starts, 1 / sizes)
 
@@ -117,7 +127,7 @@ def predictors(
     theta[[spec.position[t.scale_key] for t in cause.estimated_scales]] = _usual_scale(spec)
     columns = np.zeros((*effects.shape[:-2], len(points), len(cause.keys)))
     for j, term in enumerate(cause.predictors(points, {})):
-        columns[..., j] = term.evaluate(spec.position, theta, effects)
+        columns[..., j] = term.evaluate(points, spec.position, theta, effects)
     return columns
 
 
@@ -191,6 +201,11 @@ def _cause(
                 term.scale_key, prior, middle, middle, {term.scale_key: 1}, *term.scale_range
             )
         )
+    levels = [key for key, each in cause.baseline_parameters.items() if each.role is Role.LEVEL]
+    for grouping in cause.groupings:
+        codes = grouping.codes(cohort)[at_risk.subject]
+        time = np.bincount(codes, at_risk.stop - at_risk.start, len(grouping.levels))
+        sampled += group_coordinates(grouping, time * at_risk.event.sum() / time.sum(), 1, levels)
     return sampled + baseline
 
 
@@ -211,4 +226,5 @@ def default_coordinates(
     names = {i: key for key, (i, j) in places.items() if i == j}
     sampled += [positive(names[i], half_normal(widths[i]), sds[i]) for i in range(q)]
     uniform = Prior("LKJ", {"eta": 1})
-    return sampled + [Coordinate(CORRELATIONS, uniform, 0, 1) for _ in range(len(places) - q)]
+    sampled += [Coordinate(CORRELATIONS, uniform, 0, 1) for _ in range(len(places) - q)]
+    return sorted(sampled, key=lambda each: each.local)

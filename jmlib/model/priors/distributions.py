@@ -118,6 +118,7 @@ class Coordinate:
     It starts at `start`, moves in steps of about `scale`, and adds to the parameters that it
     `feeds`. One that names a `smoothing` scale τ is N(0, τ²), and the data give it about the
     precision `scale`. A `reported` prior is on the parameter, even if others feed that too.
+    A `local` one is among many that are nearly independent, so it need not be turned with the rest.
     """
 
     key: Key
@@ -129,6 +130,7 @@ class Coordinate:
     upper: float = math.inf
     smoothing: Key | None = None
     reported: bool = False
+    local: bool = False
 
 
 def positive(key: Key, prior: Prior, start: float) -> Coordinate:

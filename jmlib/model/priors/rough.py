@@ -11,7 +11,8 @@ class Rough(NamedTuple):
     """A linear mixed model's estimates.
 
     `information` is each coefficient's precision given the others, and `root` that of the effects'
-    covariance. Each subject's residuals have `freedom` degrees of freedom.
+    covariance. Each subject's residuals have `freedom` degrees of freedom, and their readings fix
+    a shift of them all with the `level_precision`. Subjects without readings are left out.
     """
 
     beta: np.ndarray
@@ -20,6 +21,7 @@ class Rough(NamedTuple):
     sigma: float
     residuals: np.ndarray
     freedom: np.ndarray
+    level_precision: np.ndarray
 
 
 def mixed_model(subject: np.ndarray, x: np.ndarray, z: np.ndarray, y: np.ndarray) -> Rough:
@@ -29,7 +31,7 @@ def mixed_model(subject: np.ndarray, x: np.ndarray, z: np.ndarray, y: np.ndarray
     """
     (x, x_scale), (z, z_scale), q = np.linalg.qr(x), np.linalg.qr(z), z.shape[1]
     beta = x.T @ y
-    y = y - x @ beta
+    y, subject = y - x @ beta, np.unique(subject, return_inverse=True)[1]
     owner = sparse.csr_array((np.ones(len(y)), (subject, np.arange(len(y)))))
     sums = np.stack([owner @ (column[:, None] * np.c_[z, x, y]) for column in z.T], axis=1)
     sigma = max(y.std(), 1e-9 * np.abs(beta).max(initial=1)) / 2
@@ -52,8 +54,14 @@ def mixed_model(subject: np.ndarray, x: np.ndarray, z: np.ndarray, y: np.ndarray
         if max(np.abs(growth - np.eye(q)).max(), abs(sigma / before - 1)) < 5e-3:
             break
     information = np.diag(x_scale.T @ precision @ x_scale) / before**2
+    along = owner @ z @ root / sigma
+    inner = np.eye(q) + root.T @ sums[..., :q] @ root / sigma**2
+    level = np.bincount(subject) - np.vecdot(
+        along, np.linalg.solve(inner, along[..., None])[..., 0]
+    )
+    level = level.clip(0) / sigma**2
     beta, root = np.linalg.solve(x_scale, beta + shift), np.linalg.solve(z_scale, root)
-    return Rough(beta, information, root, sigma, residuals, freedom)
+    return Rough(beta, information, root, sigma, residuals, freedom, level)
 
 
 def log_variance_sd(squares: np.ndarray, freedom: np.ndarray) -> float:

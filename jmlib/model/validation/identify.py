@@ -10,6 +10,16 @@ from jmlib.model.priors.defaults import predictors
 from jmlib.model.specification import Specification
 
 
+def _refuse_groups_twice(spec: Specification) -> None:
+    owners = [(marker.groupings, marker.fixed, None) for marker in spec.markers]
+    for groupings, design, strata in owners + [
+        (c.groupings, c.design, spec.strata) for c in spec.causes
+    ]:
+        alone = [t[0] for t in design.terms if len(t) == 1 and t[0].label in design.references]
+        for name in {g.column for g in groupings} & {strata, *(f.names[0] for f in alone)}:
+            raise DataError(f"{name!r} is a factor or the strata, so (1 | {name}) adds nothing.")
+
+
 def require_identified(spec: Specification, cohort: Cohort, follow_up: FollowUp) -> None:
     """Check that every design has full rank."""
     generator = np.random.default_rng(0)
@@ -17,6 +27,7 @@ def require_identified(spec: Specification, cohort: Cohort, follow_up: FollowUp)
         np.ones(len(spec.parameters)),
         generator.normal(size=(len(cohort), spec.effects.size)),
     )
+    _refuse_groups_twice(spec)
     for marker in spec.markers:
         points, y = marker.readings(cohort)
         dy, dt, within = np.diff(y), np.diff(points.time), np.diff(points.subject) == 0
@@ -53,8 +64,7 @@ def require_identified(spec: Specification, cohort: Cohort, follow_up: FollowUp)
         sizes = np.abs(marker.mean(points).matrix).max(axis=0)
         for key, size in zip(marker.mean_keys, sizes, strict=False):
             theta[spec.position[key]] = generator.uniform(1, 2) / size
-        random = sizes[len(marker.mean_keys) :]
-        effects[:, marker.first : marker.first + len(random)] /= random
+        effects[:, marker.random.span] /= np.abs(marker.random(points).matrix).max(axis=0)
     # The baseline absorbs whatever is common to a stratum at one time, so take that away.
     grid = np.unique(np.quantile(follow_up.exit, np.linspace(0.1, 1, 6)))
     subject = np.tile(np.arange(len(cohort)), len(grid))
