@@ -81,7 +81,8 @@ def test_comparison_prefers_the_fit_to_a_spoiled_one(name):
         assert table["waic"].is_monotonic_increasing
     assert list(fit.loo().elpd_i["id"]) == list(case.subjects["id"])
     deviance = -2 * model.log_likelihood(fit.summary()["mean"]).sum()
-    assert fit.dic()["deviance_at_mean"] == pytest.approx(deviance, abs=0.3)
+    if not any(cause.associations for cause in model._spec.causes):  # so no products to average
+        assert fit.dic()["deviance_at_mean"] == pytest.approx(deviance, abs=0.3)
     assert fit.dic("conditional")["p_d"] > fit.dic()["p_d"] > 0
 
 

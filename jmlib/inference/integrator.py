@@ -164,7 +164,7 @@ class Integrator:
             parts = self.weighted(draws, count, DENSITY, scramble=scramble)
             return np.hstack([part.marginal for part in parts])[:, self._seating.slot]
 
-        some, count = draws.take(thinned(len(draws.theta), 16)), points or 16
+        some, count = draws.take(thinned(len(draws.theta), 48)), points or 16
         while True:
             first, second = integrate(some), integrate(some, 1)
             error = np.sqrt(np.mean((first - second) ** 2, axis=0) / 2)

@@ -224,21 +224,20 @@ class Cause:
         pieces = cut(
             episodes.start, episodes.stop, subject, Times.join([*self.breaks(cohort), *more])
         )
-        low, high = ((time - origin) ** (1 / baseline.warp) for time in pieces[1:])
         who = subject[pieces.owner]
-        wanted = (
-            _LEAST_NODES
-            + baseline.nodes * (high - low) / np.fmax(np.bincount(who, high - low), 1e-300)[who]
-        )
+        # More nodes alone gain little on a singularity at the origin, so the warp grows with them.
+        warp = 1 + (baseline.warp - 1) * np.fmax(effort / 2, 1)
+        low, high = ((time - origin) ** (1 / warp[who]) for time in pieces[1:])
+        share = (high - low) / np.fmax(np.bincount(who, high - low), 1e-300)[who]
+        wanted = _LEAST_NODES + baseline.nodes * share
         wanted += baseline.bends(self.edges) * (pieces.high - pieces.low) / (end - origin)
         rule = gauss(
             Pieces(pieces.owner, low, high), np.ceil(effort[who] * wanted - 1e-9).astype(int)
         )
+        warp = warp[subject[rule.owner]]
         # On an age scale, a node very near the origin must not round to it.
-        time = np.fmax(origin + rule.time**baseline.warp, np.nextafter(origin, np.inf))
-        return Rule(
-            rule.owner, time, rule.weight * baseline.warp * rule.time ** (baseline.warp - 1)
-        )
+        time = np.fmax(origin + rule.time**warp, np.nextafter(origin, np.inf))
+        return Rule(rule.owner, time, rule.weight * warp * rule.time ** (warp - 1))
 
     def breaks(self, cohort: Cohort) -> list[Times]:
         """Find where the log hazard jumps or bends."""

@@ -70,7 +70,9 @@ def loo(fit: Fitted, part: str) -> Any:
         return quick
     among = doubtful[np.argsort(cohort.listed)]
     few = replace(fit, data=Observed(with_subjects(cohort, among), follow_up.among(among)), kept={})
-    whole = _smoothed(few, part, None, ess)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The point-wise LOO is the same")  # as for one subject
+        whole = _smoothed(few, part, None, ess)
     quick.elpd_i[doubtful], quick.pareto_k[doubtful] = whole.elpd_i.data, whole.pareto_k.data
     elpd, se = float(quick.elpd_i.sum()), float(np.sqrt(len(cohort) * quick.elpd_i.var()))
     verdict = {"warning": whole.warning, "good_k": whole.good_k, "log_weights": None}

@@ -68,18 +68,22 @@ def _risk(
     return np.c_[np.zeros(total.shape[1]), total.T / (n * copies)]
 
 
-def _targets(fit: Fitted, times: ArrayLike) -> np.ndarray:
-    if (targets := checked_times(fit.spec, np.unique(times)))[-1] == fit.spec.origin:
+def _grid(fit: Fitted, times: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the times, edges that follow the curves closely, and the edge of each time."""
+    targets, origin = checked_times(fit.spec, np.unique(times)), fit.spec.origin
+    if targets[-1] == origin:
         raise ValueError("Give a time after the origin.")
-    return targets
+    grid = origin + (targets[-1] - origin) * np.linspace(0, 1, _INTERVALS + 1)[:-1] ** 1.5
+    edges = np.unique(np.r_[targets, grid, *(c.baseline.jumps(c.edges) for c in fit.spec.causes)])
+    return targets, edges[edges <= targets[-1]], np.searchsorted(edges, targets)
 
 
 def population_survival(
     fit: Fitted, times: ArrayLike, at: Mapping[str, Any], level: float
 ) -> pd.DataFrame:
     """Return the share of the population that is free of every event, from the origin."""
-    targets = _targets(fit, times)
-    free = 1 - _risk(fit, at, np.r_[fit.spec.origin, targets], None, None)[:, 1:]
+    targets, edges, ends = _grid(fit, times)
+    free = 1 - _risk(fit, at, edges, None, None)[:, ends]
     return pd.DataFrame({"time": targets} | estimates(free, level))
 
 
@@ -109,14 +113,11 @@ def contrast(
     level: float,
 ) -> pd.DataFrame:
     """Return the overall effect of a baseline covariate, directly and through the markers."""
-    (a, b), targets, origin = values, _targets(fit, times), fit.spec.origin
-    if targets[0] <= origin:
+    (a, b), (targets, edges, ends) = values, _grid(fit, times)
+    if targets[0] <= fit.spec.origin:
         raise ValueError("A contrast is taken at times after the origin.")
     if draws is not None and draws < 2:
         raise ValueError(f"draws must be at least 2, not {draws}.")
-    grid = origin + (targets[-1] - origin) * np.linspace(0, 1, _INTERVALS + 1)[:-1] ** 1.5
-    edges = np.unique(np.r_[targets, grid, *(c.baseline.jumps(c.edges) for c in fit.spec.causes)])
-    edges, ends = edges[edges <= targets[-1]], np.searchsorted(edges, targets)
     first, second = (_risk(fit, {column: value}, edges, cause, draws) for value in values)
     gain = PchipInterpolator(edges, second - first, axis=1).antiderivative()(targets)
     first, second = first[:, ends], second[:, ends]

@@ -20,7 +20,7 @@ from jmlib.posterior.fitted import Fitted
 from jmlib.posterior.landmark import target_times
 from jmlib.posterior.summaries import tails
 
-_DRAWS, _POINTS = 2000, 8
+_DRAWS, _POINTS = 1000, 16
 _SHARING_INTERVALS = 16
 _ESTIMATES = ["mean", "lower", "upper"]
 

@@ -60,5 +60,10 @@ def test_only_the_slowest_term_of_a_long_run_is_blamed(others, blamed):
     terms = ["value(y)", "slope(y)", "a", "b", "c"]
     ess = pd.Series([100, 20, others, others, others], [["event"] * 5, terms])
     with pytest.warns(jm.ConvergenceWarning) as caught:
-        warn_unless_converged(pd.DataFrame({"ess_bulk": ess, "ess_tail": ess, "r_hat": 1}), list(ess.index[:2]), 0, True)
+        warn_unless_converged(
+            pd.DataFrame({"ess_bulk": ess, "ess_tail": ess, "r_hat": 1}),
+            list(ess.index[:2]),
+            0,
+            True,
+        )
     assert re.findall("say little about (.*?):", str(caught[0].message)) == blamed
