@@ -2,16 +2,16 @@
 
 import ctypes
 import timeit
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import jmlib as jm
 from jmlib.inference.evaluator import Evaluator
 from jmlib.inference.sampler import tuned
-from jmlib.kernel.compiled import compiled
+from jmlib.kernel.compiled import entry_point
 from jmlib.kernel.lanes import exp
-from jmlib.kernel.memory import LaneFloats, Pinned, aligned, load
+from jmlib.kernel.memory import LaneFloats, Pinned, aligned
 from jmlib.model.priors.coordinates import pack_coordinates
 
 
@@ -24,8 +24,8 @@ class _Exponentials(NamedTuple):
         return len(self.given) == len(self.result) == 64
 
 
-def _exponentiate(address: int) -> int:
-    job = load(_Exponentials, address)
+def _exponentiate(pointer: Any) -> int:
+    job = pointer[0]
     for k in range(job.count):
         job.result[k & 63] = exp(job.given[k & 63])
     return 1
@@ -42,9 +42,9 @@ def seconds(model: jm.JointModel) -> dict[str, float]:
     point, gradient, value = np.zeros(posterior.size), np.zeros(posterior.size), ctypes.c_double()
     addresses = point.ctypes.data, gradient.ctypes.data, ctypes.addressof(value)
     arguments = posterior.size, *addresses, posterior.pinned.address
-    exponentiate = compiled(_exponentiate).ctypes
+    exponentiate = entry_point(_exponentiate, floor.kind)[1]
     calls = {
-        "gradient": lambda: posterior.callback.ctypes(*arguments),
+        "gradient": lambda: posterior.call(*arguments),
         "exponentials": lambda: exponentiate(floor.address),
     }
     return {

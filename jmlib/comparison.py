@@ -25,9 +25,13 @@ def _scored(fit: JointFit, part: str) -> dict[str, np.ndarray]:
         rows = []
         for marker in fit._fitted.spec.markers:
             points, y = marker.readings(cohort)
-            rows.append(np.c_[np.argsort(order)[points.subject], points.time, y])
+            setting, mass = marker.reading.setting(points), not marker.family.continuous
+            kind = setting.side(y) + 2 * mass * setting.trials
+            rows.append(np.c_[np.argsort(order)[points.subject], points.time, y, kind])
         pooled = np.vstack(rows)
-        scored["readings, or the markers' scales"] = pooled[np.lexsort(pooled.T[::-1])]
+        pooled = pooled[np.lexsort(pooled.T[::-1])]
+        scored["readings, or the markers' scales"] = pooled[:, :-1]
+        scored["which readings have a probability and which a density"] = pooled[:, -1]
     return scored
 
 
@@ -44,7 +48,7 @@ def compare(fits: Mapping[str, JointFit], *, part: str = "joint") -> pd.DataFram
     ----------
     fits : dict
         Fits by name. They must share their subjects, outcomes and unit of time, and for the joint
-        score their readings and marker scales too.
+        score their readings and marker scales too, and agree on which are discrete or censored.
     part : {"joint", "event"}
         Score all of a subject's data, or their outcome given their readings.
 

@@ -24,6 +24,8 @@ def _formulas(spec: Specification) -> list[tuple[str, str]]:
     rows = []
     for marker in spec.markers:
         rows.append((marker.name, marker.source.formula))
+        options = {name: getattr(marker.source, name) for name in ("family", "link", "serial")}
+        rows += [(f"{marker.name} {name}", value) for name, value in options.items() if value]
         if marker.source.variance is not None:
             rows.append((f"{marker.name} variance", marker.source.variance))
     for cause in spec.causes:
@@ -52,6 +54,8 @@ def _data(spec: Specification, cohort: Cohort, follow_up: FollowUp) -> list[tupl
         points, y = marker.readings(cohort)
         each = np.bincount(points.subject, minlength=len(cohort))
         text = f"{len(y):,}; per subject median {np.median(each):g}, {each.min()} to {each.max()}"
+        if censored := np.count_nonzero(marker.reading.setting(points).side(y)):
+            text += f"; {censored:,} censored"
         if missing := len(cohort.visits.time) - len(y):
             text += f"; {missing:,} missing"
         rows.append((f"readings of {marker.name}", text))
@@ -68,6 +72,7 @@ def _data(spec: Specification, cohort: Cohort, follow_up: FollowUp) -> list[tupl
 def describe_priors(spec: Specification, coordinates: list[Coordinate]) -> pd.Series:
     """Spell every prior, by part and term."""
     priors, groups = {}, {grouping.part: grouping.sd_key[1] for grouping in spec.groupings}
+    gaps = [key for marker in spec.markers if marker.graded for key in marker.shape_keys[1:]]
     anchored = not np.array_equal(spec.effects.shear, np.eye(spec.effects.size))
     for each in coordinates:
         text = str(each.prior)
@@ -78,7 +83,9 @@ def describe_priors(spec: Specification, coordinates: list[Coordinate]) -> pd.Se
             stem = re.sub(r"\[\d+]|(?<=\[)\d+, ", "", each.key[1], count=1)
             priors[each.key[0], stem] = f"second differences Normal(0, {each.smoothing[1]})"
             continue
-        if is_centred(each, coordinates) and not each.reported:
+        if each.key in gaps and not each.reported:
+            text += ", on its distance from the one before"
+        elif is_centred(each, coordinates) and not each.reported:
             text += ", with the other terms centred"
         if np.isfinite(each.upper - each.lower):
             text += f", between {each.lower:.4g} and {each.upper:.4g}"

@@ -200,9 +200,12 @@ class JointFit(description.Described):
         marker : str, optional
             One marker's name. By default, all of them.
         scale : {"modelled", "original"}
-            That of the formula's response, such as ``log(bili)``, or the column's own.
+            That of the linear predictor, such as ``log(bili)`` or a logit, or the column's own.
+            For other families than the normal and Student, that is the expected reading: a
+            probability, a mean grade, or a count with an offset of 0.
         noise : bool
-            Whether to predict a reading, and not the true value.
+            Whether to predict a reading, and not the true value. It is never censored, and has
+            one trial. With serial correlation it follows the latest readings for a while.
         """
         known = history(self._fitted.spec, visits, subjects, covariates, landmark, scenario)
         return predictions.markers(
@@ -339,8 +342,9 @@ class JointFit(description.Described):
         marker: str | None = None,
         level: float = 0.95,
     ) -> pd.DataFrame:
-        """Return a marker's mean, on its modelled scale, if nobody had an event or dropped out.
+        """Return the mean of a marker's response, if nobody had an event or dropped out.
 
+        For a binary marker that is the prevalence, and not the probability at the mean logit.
         The population and the columns are those of `population_survival`.
         """
         return population.population_marker(self._fitted, times, at or {}, marker, level)

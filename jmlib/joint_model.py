@@ -231,7 +231,7 @@ class JointModel(description.Described):
             ``attrs["error"]`` is the numerical standard error of the sum.
         """
         draw = self._spec.as_draws(self._spec.checked_values(parameters)[None])
-        evaluator = Evaluator(self._spec, self._observed, effort=2).refined(draw)
+        evaluator = Evaluator(self._spec, self._observed, effort=2).near(draw)
         values, error = evaluator.integrator.marginal(draw, points=8192)
         cohort = self._observed.cohort
         result = pd.Series(values[0, cohort.listed], cohort.index, name="log_likelihood")

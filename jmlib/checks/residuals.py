@@ -14,6 +14,7 @@ from scipy import stats
 from jmlib.data.cohort import Cohort
 from jmlib.fit import JointFit
 from jmlib.kernel.jobs import Draws
+from jmlib.model.serial import forecast
 from jmlib.posterior.fitted import Fitted
 from jmlib.posterior.summaries import tails
 from jmlib.seeds import Seed
@@ -48,6 +49,10 @@ def marker_residuals(fit: JointFit, *, draws: int = 20, seed: Seed = 0) -> pd.Da
     subjects drop out. Other draws reuse the same readings: they show how much a conclusion owes
     to the luck of the draw, and add no evidence.
 
+    For other families these are quantile residuals: the normal score of each reading's place in
+    its distribution, chosen at random within the range of a count, a grade or a censored reading.
+    With serial correlation, ``fitted`` and ``sd`` allow for the subject's earlier readings.
+
     Parameters
     ----------
     fit : JointFit
@@ -61,7 +66,7 @@ def marker_residuals(fit: JointFit, *, draws: int = 20, seed: Seed = 0) -> pd.Da
     -------
     pandas.DataFrame
         A row for each draw and reading: ``draw``, the id, ``marker``, ``time``, ``reading`` and
-        ``fitted`` (both on the modelled scale), ``sd`` and ``residual``.
+        ``fitted`` (both on the scale of the formula's response), ``sd`` and ``residual``.
 
     Examples
     --------
@@ -76,18 +81,28 @@ def marker_residuals(fit: JointFit, *, draws: int = 20, seed: Seed = 0) -> pd.Da
     (1405, 1)
     """
     spec, cohort = fit._fitted.spec, fit._fitted.observed.cohort
-    chosen, effects = _drawn(fit._fitted, draws, seed)
+    chosen, effects = _drawn(fit._fitted, draws, generator := np.random.default_rng(seed))
     tables = []
     for marker in spec.markers:
         points, y = marker.readings(cohort)
-        given = marker.predictors(points, spec.position, chosen.theta, effects[:, points.subject])
+        given = marker.given(points, spec.position, chosen.theta, effects[:, points.subject])
+        if marker.serial:
+            white = np.exp(given.v)
+            known, unsure = forecast(
+                points.subject, points.time, y - given.eta, white, *given.shapes
+            )
+            given = given._replace(eta=given.eta + known, v=np.log(white + unsure))
+        side, uniform = (
+            marker.reading.setting(points).side(y),
+            1 - generator.random(given.eta.shape),
+        )
         columns = {
             "marker": np.array(marker.name),
             "time": points.time,
             "reading": y,
-            "fitted": marker.family.mean(given[0]),
-            "sd": marker.family.sd(*given),
-            "residual": marker.family.score(y, *given),
+            "fitted": marker.family.mean(given),
+            "sd": marker.family.sd(given),
+            "residual": marker.family.score(y, given, side, uniform),
         }
         tables.append(_tidy(cohort, points.subject, columns))
     return pd.concat(tables, ignore_index=True)

@@ -47,15 +47,23 @@ class Column:
     distinct: pd.Index
     ids: np.ndarray
     categorical: bool = False
+    ordered: bool = False
 
     def take(self, rows: np.ndarray) -> "Column":
         """Keep these rows."""
-        return Column(self.name, self.codes[rows], self.distinct, self.ids[rows], self.categorical)
+        return Column(
+            self.name,
+            self.codes[rows],
+            self.distinct,
+            self.ids[rows],
+            self.categorical,
+            self.ordered,
+        )
 
     def as_series(self) -> pd.Series:
         """Return it as pandas holds it."""
         if self.categorical:
-            return pd.Series(pd.Categorical.from_codes(self.codes, self.distinct))
+            return pd.Series(pd.Categorical.from_codes(self.codes, self.distinct, self.ordered))
         return pd.Series(self.distinct).reindex(self.codes).reset_index(drop=True)
 
     @cached_property
@@ -225,7 +233,9 @@ class Table:
             merged, _ = pd.factorize(np.array([spell(value) for value in distinct], object))
             first = np.append(np.unique(merged, return_index=True)[1][merged], -1)
             codes = np.where(np.isin(codes, blank), -1, first[codes])
-        return Column(name, codes, distinct, self.ids, categorical)
+        return Column(
+            name, codes, distinct, self.ids, categorical, categorical and series.cat.ordered
+        )
 
     def timed(self, time: str, values: Iterable[str]) -> tuple[Column, np.ndarray]:
         """Return the times, and which rows have one. Only a row with no values may lack it."""

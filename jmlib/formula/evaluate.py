@@ -81,10 +81,10 @@ class Evaluator:
                 return self.groups(node.value)
         return self.finite(node)
 
-    def finite(self, node: Node) -> np.ndarray:
-        """Evaluate numbers, and refuse any that are missing or infinite."""
+    def finite(self, node: Node, *limits: np.ndarray) -> np.ndarray:
+        """Evaluate numbers, within any two limits, and refuse any that are missing or infinite."""
         with np.errstate(all="ignore"):
-            values = self._numbers(node)
+            values = np.clip(self._numbers(node), *limits) if limits else self._numbers(node)
         self._require_finite(node, values)
         return values
 
@@ -92,7 +92,7 @@ class Evaluator:
         """Read a column as a factor."""
         column, rows = self.points.column(name)
         levels = self._learn(f"levels: {name}", lambda: factors.levels(column))
-        return Factor(factors.level_codes(column, levels)[rows], levels)
+        return Factor(factors.level_codes(column.take(rows), levels), levels)
 
     def _learn(self, key: str, learn: Callable[[], Any]) -> Any:
         if key not in self.frozen:

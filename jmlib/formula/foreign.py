@@ -20,7 +20,6 @@ _INSTEAD = {
     "ifelse pmax pmin cut": (
         "Write a comparison, as in I(x > 2); since(2) is the time since 2. Or add a column."
     ),
-    "offset": "There are no offsets. Make it a covariate, and give its coefficient a narrow prior.",
-    "cbind": "For several markers, give a list of formulas.",
+    "cbind": "For several markers, give a list of formulas. For a binomial one, write p(y, n).",
 }
 INSTEAD = {name: advice for names, advice in _INSTEAD.items() for name in names.split()}

@@ -12,6 +12,7 @@ from jmlib.data.followup import FollowUp
 from jmlib.inference.hazards import Hazards, hazards_between
 from jmlib.kernel.jobs import Draws
 from jmlib.model.quadrature import count_within
+from jmlib.model.serial import standard_process
 from jmlib.model.specification import Specification
 
 _CELLS = 6
@@ -91,7 +92,8 @@ class Process:
         self.cohort, self.entry, self.end = plan
         self.checked, self.effort = checked, np.full(len(self.cohort), 1.5 if checked else 2)
         self.effects = self._survivors_effects()
-        noise = generator.standard_normal((len(spec.markers), len(self.cohort.visits.time)))
+        kinds = 1 + any(marker.serial for marker in spec.markers)
+        noise = generator.standard_normal((kinds, len(spec.markers), len(self.cohort.visits.time)))
         self.readings = self._readings(noise)
         if treatment is not None:
             # Readings up to the one that prompts treatment are the same with and without it.
@@ -133,14 +135,17 @@ class Process:
 
     def _readings(self, noise: np.ndarray) -> dict[str, np.ndarray]:
         readings = {}
-        for marker, errors in zip(self.spec.markers, noise, strict=True):
-            rows = marker.measured(self.cohort)
-            points = self.cohort.at_visits(rows)
-            given = self.spec.position, self.draw.theta[0], self.effects[points.subject]
-            readings[marker.name] = np.full(len(errors), np.nan)
-            readings[marker.name][rows] = marker.family.quantile(
-                errors[rows], *marker.predictors(points, *given)
+        for k, marker in enumerate(self.spec.markers):
+            points = self.cohort.at_visits(rows := marker.reading.measured(self.cohort))
+            given = marker.given(
+                points, self.spec.position, self.draw.theta[0], self.effects[points.subject]
             )
+            y = marker.family.quantile(noise[0, k, rows], given)
+            if marker.serial:
+                sd, reach = given.shapes
+                y += sd * standard_process(points.subject, points.time, reach, noise[1, k, rows])
+            readings[marker.name] = np.full(noise.shape[-1], np.nan)
+            readings[marker.name][rows] = y.clip(*marker.reading.setting(points)[2:])
         return readings
 
     def cumulative_hazard(self) -> np.ndarray:

@@ -43,7 +43,7 @@ def as_tables(
     visits = pd.DataFrame({spec.id: cohort.labels[subject], spec.time: time})
     for marker in spec.markers:
         y = study.readings[marker.name]
-        visits[marker.response.names[0]] = invert(marker.response, y)
+        visits = visits.assign(**marker.reading.as_columns(cohort, y))
         if marker.response.calls("sqrt") and (negative := np.sum(y < 0)):
             warn(
                 f"{negative:,} simulated values of {marker.response.text} are negative, and "

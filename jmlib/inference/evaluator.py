@@ -10,7 +10,7 @@ from jmlib.data.episodes import Episodes
 from jmlib.data.followup import Observed
 from jmlib.data.tables import refuse
 from jmlib.inference import entry
-from jmlib.inference.guide import guide, pack_readings
+from jmlib.inference.guide import Centre, guide, pack_readings
 from jmlib.inference.hazards import (
     TOLERANCE,
     Hazards,
@@ -23,6 +23,7 @@ from jmlib.inference.hazards import (
 )
 from jmlib.inference.integrator import Integrator
 from jmlib.inference.packing import Catalogue, Seating, by_lane, padded, with_mean_products
+from jmlib.inference.scores import pack_scores
 from jmlib.kernel.hazard import Entry
 from jmlib.kernel.informed import Informed
 from jmlib.kernel.jobs import Draws
@@ -38,7 +39,7 @@ _MOST_ENTRY_ERROR = 0.1
 class Evaluator:
     """All that is worked out from a model and its data. Its results are in the subjects' order.
 
-    It never changes: `aimed` and `refined` return others, with the same seating.
+    It never changes: `guided`, `aimed` and `refined` return others, with the same seating.
 
     Parameters
     ----------
@@ -79,7 +80,7 @@ class Evaluator:
     def _changed(self, **changes: object) -> "Evaluator":
         changed = copy(self)
         vars(changed).update(changes)
-        if "_rule" in changes or "_effort" in changes:
+        if changes.keys() & {"_rule", "_effort", "_guide"}:
             vars(changed).pop("data", None)
         vars(changed).pop("integrator", None)
         return changed
@@ -108,9 +109,9 @@ class Evaluator:
         if rule is not None:
             points = padded(rule.points[seating.everyone.subjects], 0)
             survivors = Entry(before, by_lane(points), rule.weights)
-        uninformed = Informed(aligned(0), aligned(0))
+        rest = Informed(aligned(0), aligned(0)), pack_scores(seating, catalogue)
         return Likelihood(
-            seating.blocks, q, catalogue.products(), readings, hazard, survivors, uninformed
+            seating.blocks, q, catalogue.products(), readings, hazard, survivors, *rest
         )
 
     @cached_property
@@ -127,6 +128,18 @@ class Evaluator:
 
     def _before_entry(self) -> Hazards:
         return self._hazards(self._episodes[:1], self._effort)
+
+    def guided(self, central: Draws) -> "Evaluator":
+        """Take the guide at one draw, and at the likeliest effects there. This changes z."""
+        if self.data.scores is None:
+            return self
+        effects = Integrator(self.data, self._seating, central).around_mode(central, 0)[0, 0]
+        centre = Centre(self.spec.position, central.theta[0], effects)
+        return self._changed(_guide=guide(self.spec.markers, self.cohort, centre))
+
+    def near(self, central: Draws) -> "Evaluator":
+        """Return the evaluator that suits draws around a central one."""
+        return self.guided(central).refined(central)
 
     def aimed(self, central: Draws) -> "Evaluator":
         """Turn and space the rule for delayed entry to suit one draw."""

@@ -117,9 +117,9 @@ class Integrator:
         found = self._at(draw, points, self._seating.everyone, wanted)
         return [array[0][:, self._seating.slot] for array in found]
 
-    def around_mode(self, draw: Draws) -> np.ndarray:
+    def around_mode(self, draw: Draws, distance: float = 1.5) -> np.ndarray:
         """Return effects that are likely at a draw, on all sides, by draw, point and subject."""
-        axes = 1.5 * np.eye(self._q)
+        axes = distance * np.eye(self._q)
         return self._for_all(draw, np.r_[axes, -axes][None], EFFECTS)[1][None]
 
     def weighted(

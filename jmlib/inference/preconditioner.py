@@ -30,7 +30,7 @@ def inverse_root(curvature: np.ndarray) -> np.ndarray:
     return (vectors / np.sqrt(np.maximum(abs(values), _LEAST_CURVATURE))[..., None, :]) @ vectors.mT
 
 
-def two_stage_estimate(posterior: LogPosterior) -> np.ndarray:
+def two_stage_estimate(posterior: LogPosterior, start: np.ndarray) -> np.ndarray:
     """Maximise over u with each subject's effects where their readings alone put them."""
     point, d = np.zeros(posterior.size), posterior.population
     scale = np.sqrt(posterior.data.blocks * LANES)  # makes the first step a modest one
@@ -41,7 +41,9 @@ def two_stage_estimate(posterior: LogPosterior) -> np.ndarray:
         return (-value, -gradient[:d] / scale) if np.isfinite(value) else (1e100, np.zeros(d))
 
     options = {"maxiter": 300, "gtol": 1e-2, "ftol": 0, "maxcor": 20}
-    point[:d] = minimize(objective, np.zeros(d), jac=True, method="L-BFGS-B", options=options).x
+    point[:d] = minimize(
+        objective, scale * start[:d], jac=True, method="L-BFGS-B", options=options
+    ).x
     return point / scale
 
 

@@ -55,12 +55,21 @@ def tuned(
     An `informed` one lets the event into the whitening, and gets a longer pilot run.
     """
     with threadpool_limits(1):
-        plain = LogPosterior(coordinates, evaluator.since_entry())
-        start = preconditioner.two_stage_estimate(plain)
-        if not np.isfinite(plain(start)[0]):
-            raise ValueError("The posterior density is zero at the start. Check the priors.")
-        evaluator = evaluator.aimed(plain.parameters(start[None]))
+        rough = evaluator.data.scores is not None  # then the guide improves with the estimate
+        start = np.zeros(len(coordinates.links))
+        for _ in range(3 if rough else 1):
+            plain = LogPosterior(coordinates, evaluator.since_entry())
+            start = preconditioner.two_stage_estimate(plain, start)
+            if not np.isfinite(plain(start)[0]):
+                raise ValueError("The posterior density is zero at the start. Check the priors.")
+            evaluator = evaluator.aimed(draw := plain.parameters(start[None])).guided(draw)
         piloted = preconditioner.after_pilot(LogPosterior(coordinates, evaluator.data), start, seed)
+        if rough:
+            evaluator = evaluator.guided(piloted.parameters(np.zeros((1, piloted.population))))
+            start[: piloted.population] = piloted.preconditioner.centre
+            piloted = preconditioner.after_pilot(
+                LogPosterior(coordinates, evaluator.data), start, seed, 2
+            )
         _refuse_runaway(evaluator.spec, piloted)
         evaluator = evaluator.refined(piloted.parameters(np.zeros((1, piloted.population))))
         posterior = LogPosterior(coordinates, evaluator.data, piloted.preconditioner)

@@ -1,5 +1,6 @@
 """Compile an entry point once for each installation, and keep it on disk."""
 
+import ctypes
 import hashlib
 import os
 import pickle
@@ -10,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from numba import types
 from numba.core import caching, ccallback, config, event, serialize, sigutils
 
 from jmlib.kernel.memory import Pinned
@@ -74,14 +76,14 @@ class _Cache(caching.FunctionCache):
 
 
 @cache
-def compiled(function: Any, signature: str = "int64(int64)") -> Any:
+def compiled(function: Any, signature: Any) -> Any:
     """Return a function as a C callback."""
     # Numba notices a change only in the function's own file, so name the cache after them all.
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     digest = hashlib.sha256(sources + bytes(bool(config.BOUNDSCHECK))).hexdigest()
     function.__qualname__ = f"{function.__name__}_{digest[:12]}"
-    types = sigutils.normalize_signature(signature)
-    callback = ccallback.CFunc(function, types, locals={}, options={"error_model": "numpy"})
+    normal = sigutils.normalize_signature(signature)
+    callback = ccallback.CFunc(function, normal, locals={}, options={"error_model": "numpy"})
     try:
         callback._cache, advice = _Cache(function), "This happens once."
     except RuntimeError:  # Numba found no folder that it can write to
@@ -91,8 +93,15 @@ def compiled(function: Any, signature: str = "int64(int64)") -> Any:
     return callback
 
 
-def run(function: Callable[[int], int], job: Any, known: Pinned | None = None) -> None:
+@cache
+def entry_point(function: Any, kind: Any, numbers: int = 0) -> tuple[Any, Any]:
+    """Compile a function of some numbers and a pointer to a record. Return it, and its caller."""
+    callback = compiled(function, types.int64(*[types.int64] * numbers, types.CPointer(kind)))
+    return callback, ctypes.CFUNCTYPE(*[ctypes.c_int64] * (numbers + 2))(callback.address)
+
+
+def run(function: Callable[[Any], int], job: Any, known: Pinned | None = None) -> None:
     """Run an entry point on a record, whose output arrays it fills before it returns 1."""
     pinned = Pinned(job, known)
-    if not compiled(function).ctypes(pinned.address):
+    if not entry_point(function, pinned.kind)[1](pinned.address):
         raise MemoryError("The kernel could not get its working memory.")

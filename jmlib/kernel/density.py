@@ -2,12 +2,12 @@
 
 import ctypes
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jmlib.kernel import likelihood, priors
-from jmlib.kernel.compiled import compiled, run
+from jmlib.kernel.compiled import entry_point, run
 from jmlib.kernel.jobs import Draws
 from jmlib.kernel.lanes import LANES, lanes, total
 from jmlib.kernel.likelihood import Likelihood
@@ -20,7 +20,6 @@ from jmlib.kernel.memory import (
     aligned,
     floats,
     lane_floats,
-    load,
     new_pool,
     release,
     row_of,
@@ -67,8 +66,8 @@ class Target(NamedTuple):
         return ours == theirs
 
 
-def _log_posterior(size: int, point: int, gradient: int, result: int, address: int) -> int:
-    pre, coordinates, data = load(Target, address)
+def _log_posterior(size: int, point: int, gradient: int, result: int, pointer: Any) -> int:
+    pre, coordinates, data = pointer[0]
     view(FLOATS, result, 1, 1)[0] = -math.inf  # stands if memory runs out
     d, q, pool = len(pre.centre), data.effects, new_pool()
     x, x_bar = view(FLOATS, point, d, 1), view(FLOATS, gradient, d, 1)
@@ -147,8 +146,8 @@ class _Report(NamedTuple):
         return shapes == ((n, len(k.links)), (n, k.parameters), (n, k.covariance.size))
 
 
-def _report(address: int) -> int:
-    job, pool = load(_Report, address), new_pool()
+def _report(pointer: Any) -> int:
+    job, pool = pointer[0], new_pool()
     d, q = len(job.coordinates.links), len(job.coordinates.covariance)
     s, local = floats(pool, d, 1), floats(pool, d, 4)
     for draw in range(len(job.u)):
@@ -174,14 +173,17 @@ class LogPosterior:
             pre = Preconditioner(np.zeros(d), np.zeros((d, 0)), np.ones(d), *nothing, z_root)
         self.preconditioner = pre
         self.pinned = Pinned(Target(pre, coordinates, data))
-        self.callback = compiled(_log_posterior, "int64(int64, int64, int64, int64, int64)")
+        self.callback, self.call = entry_point(_log_posterior, self.pinned.kind, 4)
+
+    def __reduce__(self) -> tuple[type, tuple[Coordinates, Likelihood, Preconditioner]]:
+        return LogPosterior, (self.coordinates, self.data, self.preconditioner)
 
     def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the log density, up to a constant, and its gradient."""
         point = np.ascontiguousarray(point, float).reshape(self.size)
         gradient, value = np.empty(self.size), ctypes.c_double()
         addresses = point.ctypes.data, gradient.ctypes.data, ctypes.addressof(value)
-        self.callback.ctypes(self.size, *addresses, self.pinned.address)
+        self.call(self.size, *addresses, self.pinned.address)
         return value.value, gradient
 
     def original(self, point: np.ndarray) -> np.ndarray:

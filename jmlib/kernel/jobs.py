@@ -1,6 +1,6 @@
 """The kernel's work at stored draws: densities at given effects, and cumulative hazards."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from jmlib.kernel.memory import (
     LaneFloats,
     inline,
     lane_floats,
-    load,
     new_pool,
     release,
     row_of,
@@ -93,9 +92,9 @@ class Evaluation(NamedTuple):
         )
 
 
-def evaluate(address: int) -> int:
+def evaluate(pointer: Any) -> int:
     """Do an `Evaluation`."""
-    job, pool = load(Evaluation, address), new_pool()
+    job, pool = pointer[0], new_pool()
     data, q, blocks = job.data, job.data.effects, len(job.centre)
     work, count = likelihood.new_work(pool, data), len(job.points) // len(job.draws.theta)
     for draw in range(len(job.draws.theta)):
@@ -151,9 +150,9 @@ class Accumulation(NamedTuple):
         )
 
 
-def accumulate(address: int) -> int:
+def accumulate(pointer: Any) -> int:
     """Do an `Accumulation`."""
-    job, pool = load(Accumulation, address), new_pool()
+    job, pool = pointer[0], new_pool()
     h, q, n = job.hazard, width_of(job.effects), job.products.parameters
     c, nodes = coefficients.new_coefficients(pool, job.products), hazard.new_nodes(pool, h, 1)
     r, count = lane_floats(pool, q, 1), len(job.effects) // (len(job.theta) * job.blocks)
@@ -192,9 +191,9 @@ class Averaging(NamedTuple):
         )
 
 
-def average(address: int) -> int:
+def average(pointer: Any) -> int:
     """Do an `Averaging`."""
-    (data, draws, z, sums), pool = load(Averaging, address), new_pool()
+    (data, draws, z, sums), pool = pointer[0], new_pool()
     h, work = data.hazard, likelihood.new_work(pool, data)
     for draw in range(len(draws.theta)):
         _set_draw(data, work, draws, draw)

@@ -139,3 +139,21 @@ def log(builder: Any, x: Any) -> Any:
     positive = builder.fcmp_ordered(">", x, _all(0.0))
     not_finite = builder.select(positive, builder.fsub(x, x), _all(math.nan))
     return builder.fadd(builder.fadd(whole, builder.fmul(s, series)), not_finite)
+
+
+@intrinsic
+def choose(_: Any, x: Any, if_positive: Any, otherwise: Any) -> Any:
+    """Take one of two values in each lane, by the sign of x."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        x, *values = (
+            as_lanes(context, builder, *a) for a in zip(signature.args, args, strict=True)
+        )
+        return builder.select(builder.fcmp_ordered(">", x, _all(0.0)), *values)
+
+    return lanes_type(x, if_positive, otherwise), lower
+
+
+def polynomial(coefficients: list[float]) -> Any:
+    """Make the function of lanes that has these coefficients, the constant first."""
+    return _function(lanes_type)(lambda builder, x: _polynomial(builder, x, coefficients))

@@ -1,13 +1,14 @@
 """Each subject's log density of readings, event and whitened random effects, and its gradient."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from jmlib.kernel import coefficients, hazard, whitening
+from jmlib.kernel import coefficients, hazard, scores, whitening
 from jmlib.kernel.coefficients import Coefficients, Products
 from jmlib.kernel.hazard import AtNodes, Entry, Hazard
 from jmlib.kernel.informed import Informed, Stage, inform, pull_inform
 from jmlib.kernel.lanes import Lanes, lanes, log, total
 from jmlib.kernel.memory import Floats, Ints, LaneFloats, floats, inline, lane_floats, within
+from jmlib.kernel.scores import Scores
 from jmlib.kernel.whitening import Effects, Readings
 
 
@@ -21,12 +22,14 @@ class Likelihood(NamedTuple):
     hazard: Hazard
     entry: Entry
     informed: Informed
+    scores: Scores | None
 
     def fits(self) -> bool:
         """Whether its parts agree."""
         q, d, products = self.effects, self.readings, self.products
         return (
             all(h.suits(products, self.blocks) for h in (self.hazard, self.entry.hazard))
+            and (self.scores is None or self.scores.suits(products, self.blocks))
             and products.cover(d.mean, d.variance)
             and len(d.start) > self.blocks * len(d.own)
             and len(self.informed.pull) in (0, len(self.hazard.weight))
@@ -44,6 +47,7 @@ class Work(NamedTuple):
     x: Effects
     nodes: AtNodes
     before: AtNodes
+    rows: Any
     L: Floats
     R: Floats
     omega: Floats
@@ -62,6 +66,7 @@ def new_work(pool: Ints, data: Likelihood) -> Work:
         whitening.new_effects(pool, data.readings.longest, q),
         hazard.new_nodes(pool, data.hazard, 1),
         hazard.new_nodes(pool, data.entry.hazard, len(data.entry.weight)),
+        scores.new_rows(pool, data.scores),
         floats(pool, q, q),
         floats(pool, q, q),
         floats(pool, q, q),
@@ -119,6 +124,7 @@ def start_block(data: Likelihood, work: Work, block: int) -> Lanes:
     """Compute what does not depend on z, and return the term for delayed entry."""
     whitening.set_residuals(data.readings, block, work.c, work.x)
     hazard.set_fixed(data.hazard, block, work.c, work.nodes)
+    scores.set_rows(data.scores, block, work.c, work.rows)
     if len(data.entry.weight) == 0:
         return lanes(0.0)
     return hazard.entry_log_likelihood(
@@ -151,6 +157,7 @@ def given_effects(data: Likelihood, work: Work, block: int, again: bool) -> tupl
     coefficients.share(data.products, work.c, x.r)
     event = hazard.segments_log_likelihood(h, block, 0, h.segments, work.c, work.nodes, 0)
     markers = whitening.marker_log_likelihood(data.readings, block, x)
+    markers += scores.rows_log_likelihood(data.scores, block, work.c, work.rows)
     return event + markers, log(jacobian) - 0.5 * square
 
 
@@ -171,6 +178,7 @@ def pull_block(data: Likelihood, work: Work, block: int) -> None:
             x.r_bar[j] -= work.omega[i, j] * x.r[i]
             work.omega_bar[i, j] -= x.r[i] * x.r[j]
     hazard.pull_event(data.hazard, block, c, work.nodes, 0, lanes(1.0))
+    scores.pull_rows(data.scores, block, c, work.rows)
     coefficients.pull_shared(data.products, c, x.r, x.r_bar)
     for stage in range(1, whitening.first_stage(data.readings) - 1, -1):
         whitening.pull_stage(

@@ -8,7 +8,6 @@ unchecked, unless the environment variable NUMBA_BOUNDSCHECK is 1.
 """
 
 import operator
-from collections.abc import Iterator
 from functools import cache
 from typing import Annotated, Any, get_type_hints
 
@@ -108,24 +107,11 @@ def view(_: Any, kind: Any, address: Any, rows: Any, width: Any) -> Any:
 
 
 @cache
-def _record_type(record: type) -> Any:
-    kinds = [
-        types.int64 if hint is int else hint.__metadata__[0] if hasattr(hint, "__metadata__")
-        else _record_type(hint)
-        for hint in get_type_hints(record, include_extras=True).values()
-    ]  # fmt: skip
-    return types.BaseTuple.from_types(kinds, record)
-
-
-@intrinsic
-def load(_: Any, record: Any, address: Any) -> Any:
-    """Read a record of this class from the address at which it was `Pinned`."""
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        layout = context.get_value_type(signature.return_type)
-        return builder.load(builder.inttoptr(args[1], layout.as_pointer()))
-
-    return _record_type(record.instance_class)(record, types.int64), lower
+def _declared(record: type) -> dict[str, Any]:
+    """Return the Numba type of each field that is a number or an array."""
+    hints = get_type_hints(record, include_extras=True)
+    spans = {k: hint.__metadata__[0] for k, hint in hints.items() if hasattr(hint, "__metadata__")}
+    return spans | {name: types.int64 for name, hint in hints.items() if hint is int}
 
 
 def within(indices: np.ndarray, limit: int, least: int = 0) -> bool:
@@ -141,34 +127,41 @@ def divides(start: np.ndarray, groups: int, rows: int) -> bool:
 class Pinned:
     """A checked record laid out as words, which keeps its arrays alive.
 
-    A part of it that is `known` is not checked again.
+    A part of it that is `known` is not checked again. Its Numba type, `kind`, says which parts are
+    None, and the code for those is not compiled.
     """
 
     def __init__(self, record: Any, known: "Pinned | None" = None) -> None:
         self.record, self._known = record, known
-        self.words = np.array(list(self._words(record)), np.int64)
+        self.kind, words = self._lay_out(record)
+        self.words = np.array(words, np.int64)
         self.address = self.words.ctypes.data
 
     def __reduce__(self) -> tuple[type, tuple[Any]]:
         return Pinned, (self.record,)
 
-    def _words(self, record: Any) -> Iterator[int]:
+    def _lay_out(self, record: Any) -> tuple[Any, list[int]]:
+        if record is None:
+            return types.none, [0]
         if self._known and record is self._known.record:
-            yield from self._known.words.tolist()
-            return
-        for name, kind in zip(record._fields, _record_type(record.__class__), strict=True):
-            value = getattr(record, name)
+            return self._known.kind, self._known.words.tolist()
+        kinds, words = [], []
+        for name, value in record._asdict().items():
+            kind = _declared(record.__class__).get(name)
             if isinstance(kind, Span):
                 shape = value.shape[:-1] if kind == LANE_FLOATS else value.shape
                 fits = value.dtype == (np.int64 if kind == INTS else np.float64)
                 fits &= kind != LANE_FLOATS or value.shape[-1] == LANES
                 if not (fits and value.flags.c_contiguous and len(shape) in (1, 2)):
                     raise TypeError(f"{type(record).__name__}.{name} is not a {kind}.")
-                yield from (value.ctypes.data, *shape, 1)[:3]
+                own = [value.ctypes.data, *shape, 1][:3]
             else:
-                yield from [value] if kind == types.int64 else self._words(value)
+                kind, own = self._lay_out(value) if kind is None else (kind, [value])
+            kinds.append(kind)
+            words += own
         if not record.fits():
             raise ValueError(f"The arrays of {type(record).__name__} do not fit together.")
+        return types.BaseTuple.from_types(kinds, type(record)), words
 
 
 def aligned(*shape: int) -> np.ndarray:

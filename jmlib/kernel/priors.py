@@ -12,7 +12,7 @@ import numpy as np
 
 from jmlib.kernel.memory import Floats, Ints, inline, within
 
-FREE, ONE_SIDED, BETWEEN, PENALISED = range(4)
+FREE, ONE_SIDED, BETWEEN, PENALISED, LOGGED = range(5)
 FLAT, NORMAL, STUDENT, LAPLACE, GAMMA, LOGNORMAL, BETA = range(7)
 
 
@@ -83,6 +83,10 @@ def constrain(
         kind, offset, scale, x = k.links[j, 0], k.moves[j, 0], k.moves[j, 1], u[j] + k.moves[j, 2]
         if kind == FREE:
             s[j], local[j, 0] = offset + scale * x, scale
+        elif kind == LOGGED:
+            local[j, 0], local[j, 1] = scale * math.exp(x), 1.0
+            s[j] = offset + local[j, 0]
+            value += x
         elif kind == PENALISED:
             # s ~ N(0, τ²), and the data give it precision `scale`. Whatever τ is, x then has
             # a posterior variance near 1, so there is no funnel.

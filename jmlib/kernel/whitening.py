@@ -28,17 +28,20 @@ _LOG_TWO_PI = math.log(2 * math.pi)
 
 
 class Readings(NamedTuple):
-    """Rows by block and then by group. The first `variances` groups are pseudo-readings.
+    """Rows by block and then by group. The first `pseudo` groups speak of the `variances`.
 
     A group's design `random` covers the effects from `first` to `last`, and `own` is its variance
-    effect, or -1. A row may stand for several `readings`.
+    effect, or -1. A row may stand for several `readings`. Only the groups that are `scored` are
+    part of the likelihood.
     """
 
     variances: int
+    pseudo: int
     longest: int
     first: Ints
     last: Ints
     own: Ints
+    scored: Ints
     start: Ints
     y: LaneFloats
     readings: LaneFloats
@@ -51,7 +54,7 @@ class Readings(NamedTuple):
         rows, groups = len(self.y), len(self.own)
         return (
             len(self.readings) == len(self.random) == self.mean.rows == self.variance.rows == rows
-            and len(self.first) == len(self.last) == groups > self.variances
+            and len(self.first) == len(self.last) == len(self.scored) == groups > self.pseudo
             and divides(self.start, len(self.start) - 1, rows)
             and within(np.diff(self.start[::groups]), self.longest + 1)
             and within(self.last - self.first, self.random.shape[1] + 1)
@@ -132,7 +135,7 @@ def gather(d: Readings, block: int, stage: int, omega: Floats, x: Effects) -> No
             x.h[i] -= omega[i, j] * x.r[j]
         for j in range(low, i + 1):
             x.P[i, j] = omega[i, j]
-    for group in range(low, len(d.own)):
+    for group in range(stage * d.pseudo, len(d.own)):
         first = d.first[group]
         own = x.r[d.own[group]] if stage and d.own[group] >= 0 else lanes(0.0)
         for row in range(d.start[groups + group], d.start[groups + group + 1]):
@@ -189,7 +192,9 @@ def place(d: Readings, stage: int, z: LaneFloats, x: Effects) -> Lanes:
 def marker_log_likelihood(d: Readings, block: int, x: Effects) -> Lanes:
     """Return the log density of the readings at r."""
     groups, twice = block * len(d.own), lanes(0.0)
-    for group in range(d.variances, len(d.own)):
+    for group in range(d.pseudo, len(d.own)):
+        if not d.scored[group]:
+            continue
         first, own = d.first[group], x.r[d.own[group]] if d.own[group] >= 0 else lanes(0.0)
         for row in range(d.start[groups + group], d.start[groups + group + 1]):
             at = row - d.start[groups]
@@ -257,7 +262,9 @@ def pull_stage(
     """Reverse one stage and, with the second, `marker_log_likelihood`."""
     q, groups = len(x.r), block * len(d.own)
     low, end = bounds(d, stage, q)[0], len(d.own)
-    for group in range(low, end * stage):
+    for group in range(d.pseudo, end * stage):
+        if not d.scored[group]:
+            continue
         for row in range(d.start[groups + group], d.start[groups + group + 1]):
             at = row - d.start[groups]
             for i in range(d.first[group], d.last[group]):
@@ -269,7 +276,7 @@ def pull_stage(
             x.r_bar[j] -= omega[i, j] * x.h[i]
         for j in range(low, i + 1):
             omega_bar[i, j] += x.P[i, j]
-    for group in range(low, end):
+    for group in range(stage * d.pseudo, end):
         first = d.first[group]
         for row in range(d.start[groups + group], d.start[groups + group + 1]):
             at = row - d.start[groups]
@@ -282,10 +289,10 @@ def pull_stage(
                 by_h += x.h[i] * d.random[row, i - first]
             w = x.w[stage, at]
             e_bar, v_bar = w * by_h, w * (0.0 - by_P - by_h * x.e[at])
-            if stage:
+            if stage and d.scored[group]:
                 e_bar -= w * x.residual[at]
                 v_bar += 0.5 * (w * x.residual[at] * x.residual[at] - d.readings[row])
-                if d.own[group] >= 0:
-                    x.r_bar[d.own[group]] += v_bar
+            if stage and d.own[group] >= 0:
+                x.r_bar[d.own[group]] += v_bar
             pull_row(0.0 - e_bar, d.mean, row, c, c.bar)
             pull_row(v_bar, d.variance, row, c, c.bar)

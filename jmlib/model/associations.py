@@ -223,6 +223,8 @@ class LogVariance(Association):
     unit = "log variance of {marker}"
 
     def __post_init__(self) -> None:
+        if not self.marker.variance_keys:
+            raise DataError(f"{self.node.text} needs a marker with normal or Student errors.")
         if self.marker.spread is None:
             raise DataError(
                 f"{self.node.text} is the same for everyone, because the marker has no variance "
@@ -235,7 +237,7 @@ class LogVariance(Association):
 
     @override
     def breaks(self, cohort: Cohort) -> list[Times]:
-        return self.marker.spread.breaks(cohort) if self.marker.spread else []
+        return [times for design in self.marker.designs[2:] for times in design.breaks(cohort)]
 
 
 ASSOCIATIONS: dict[str, tuple[type[Association], str | None]] = {

@@ -69,6 +69,15 @@ class Linear(NamedTuple):
         coefficients = [coefficient for part in parts for coefficient in part.coefficients]
         return Linear(coefficients, np.hstack([part.matrix for part in parts]))
 
+    def take(self, rows: np.ndarray) -> "Linear":
+        """Keep some points."""
+        return Linear(self.coefficients, self.matrix[rows])
+
+    def affine(self, factor: np.ndarray | float, shift: np.ndarray | float = 0) -> "Linear":
+        """Multiply by a number at each point, and add another."""
+        matrix = np.c_[(self.matrix.T * factor).T, np.broadcast_to(shift, len(self.matrix))]
+        return Linear([*self.coefficients, Coefficient()], matrix)
+
     def split(self) -> tuple["Linear", "Linear"]:
         """Return its columns without a random effect, and those with one."""
         random = np.array([c.effect is not None for c in self.coefficients], bool)

@@ -175,15 +175,17 @@ class Specification:
         outcomes: Sequence[str],
     ) -> Cohort:
         """Check and join the tables, keeping the columns in use and some `outcomes`."""
+        others = [name for m in self.markers for name in m.reading.others if name != self.time]
+        at_visits = [name for name in others if name in getattr(visits, "columns", ())]
         cohort = Cohort(
             visits,
             subjects,
             covariates,
             id=self.id,
             time=self.time,
-            markers=self.marker_columns,
+            markers=[*self.marker_columns, *at_visits],
             outcomes=outcomes,
-            predictors=self.predictors,
+            predictors=[*self.predictors, *(name for name in others if name not in at_visits)],
         )
         if self.strata in cohort.varying:
             raise DataError(f"The strata {self.strata!r} may not change: put them in subjects.")
@@ -243,7 +245,9 @@ class Specification:
             count := len(self.parameters) - sum(len(g.levels) for g in self.groupings)
         ) > MOST_PARAMETERS:
             raise DataError(f"The model has {count} parameters, over {MOST_PARAMETERS}.")
-        named = Counter(key for m in self.markers for key in (*m.mean_keys, *m.variance_keys))
+        named = Counter(
+            key for m in self.markers for key in (*m.mean_keys, *m.variance_keys, *m.shape_keys)
+        )
         named.update(key for cause in self.causes for key in cause.keys)
         for key in (key for key, count in named.items() if count > 1):
             raise DataError(f"Two parameters are called {key}. Rename that column.")
@@ -296,6 +300,9 @@ class Specification:
                 raise ValueError(
                     f"{key} must lie between {low:g} and {high:g}, not at {given[key]}."
                 )
+        for marker in (marker for marker in self.markers if marker.graded):
+            if np.any(np.diff([given[key] for key in marker.shape_keys]) <= 0):
+                raise ValueError(f"The thresholds of {marker.name} must increase.")
         return np.array([given[key] for key in self.parameters], float)
 
     def to_dict(self) -> dict[str, Any]:

@@ -28,9 +28,7 @@ def _marginal(fit: Fitted, part: str, draws: int | None = _DRAWS) -> Marginal:
     if part not in fit.kept:
         (cohort, follow_up), joint = fit.observed, _marginal(fit, "joint", draws)
         entered = Observed(cohort, FollowUp.censored(follow_up.entry, follow_up.entry))
-        given = (
-            Evaluator(fit.spec, entered).refined(fit.central).integrator.marginal(fit.draws(draws))
-        )
+        given = Evaluator(fit.spec, entered).near(fit.central).integrator.marginal(fit.draws(draws))
         fit.kept[part] = Marginal(joint.values - given.values, np.hypot(joint.error, given.error))
     return fit.kept[part]
 

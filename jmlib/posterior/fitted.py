@@ -66,4 +66,4 @@ class Fitted:
     @cached_property
     def evaluator(self) -> Evaluator:
         """The likelihood, with its quadrature checked at the posterior mean."""
-        return Evaluator(self.spec, self.observed).refined(self.central)
+        return Evaluator(self.spec, self.observed).near(self.central)

@@ -113,7 +113,7 @@ def _changes(
         if reference is None:
             unit = design.spell(factor, index)
             if association := cause.associations.get(factor):
-                marker = association.marker.response.text
+                marker = association.marker.label
                 unit = association.unit.format(marker=marker, time=spec.time)
             changes.append(f"per {step:.4g} of {unit}")
             step = 1

@@ -94,7 +94,7 @@ def as_known(
 
 
 def _warn_of_strange_readings(spec: Specification, cohort: Cohort) -> None:
-    for marker in spec.markers:
+    for marker in (marker for marker in spec.markers if marker.frozen["readings"][1]):
         (points, y), (mean, sd, reach) = marker.readings(cohort), marker.frozen["readings"]
         if (far := np.abs(y - mean) > reach * sd).any():
             warn(

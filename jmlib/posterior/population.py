@@ -38,6 +38,11 @@ def _standardised(fit: Fitted, at: Mapping[str, Any]) -> Cohort:
     return cohort
 
 
+def _people(subjects: int, q: int) -> np.ndarray:
+    """Return standard normal effects, by copy of the population, subject and effect."""
+    return normal_points(q, subjects, 2 * -(-_PEOPLE // (2 * subjects))).swapaxes(0, 1)
+
+
 def _risk(
     fit: Fitted, at: Mapping[str, Any], edges: np.ndarray, cause: str | None, most: int | None
 ) -> np.ndarray:
@@ -46,8 +51,8 @@ def _risk(
     names, n = [each.name for each in spec.causes], len(cohort)
     if cause is not None and cause not in names:
         raise ValueError(f"There is no cause {cause!r}. {suggest(cause, names)}")
-    copies, q = 2 * -(-_PEOPLE // (2 * n)), spec.effects.size
-    points = normal_points(q, n, copies).swapaxes(0, 1)
+    points = _people(n, q := spec.effects.size)
+    copies = len(points)
     likely = fit.central.theta, points[None, :2] @ fit.central.root[0].T
     hazards, _ = hazards_between(spec, cohort, np.tile(edges, (n, 1)), likely)
     # Each draw turns the points another way, so that their errors do not add up to a bias.
@@ -93,13 +98,14 @@ def population_marker(
     """Return a marker's mean, on its modelled scale, if nobody had an event or dropped out."""
     spec, cohort = fit.spec, _standardised(fit, at)
     chosen, targets = spec.marker(marker), checked_times(spec, np.unique(times), cohort)
-    means, none = np.empty((len(fit.theta), len(targets))), np.zeros((1, spec.effects.size))
-    for j, points in enumerate(map(cohort.everyone, targets)):
-        design = chosen.mean(points)
-        for rows in np.array_split(np.arange(len(means)), 1 + len(means) * len(cohort) // 2**20):
-            means[rows, j] = design.evaluate(points, spec.position, fit.theta[rows], none).mean(
-                axis=1
-            )
+    draws, effects = fit.draws(), _people(len(cohort), spec.effects.size)
+    if chosen.variance_keys:  # the mean is then linear in the effects
+        effects = 0 * effects[:1]
+    means = np.empty((len(draws.theta), len(targets)))
+    for rows in np.array_split(np.arange(len(means)), 1 + len(means) * effects.size // 2**21):
+        at = spec.position, draws.theta[rows, None], effects @ draws.root[rows, None].mT
+        for j, points in enumerate(map(cohort.everyone, targets)):
+            means[rows, j] = chosen.family.mean(chosen.given(points, *at)).mean(axis=(1, 2))
     return pd.DataFrame({"time": targets} | estimates(means, level))
 
 

@@ -1,7 +1,6 @@
 """Predictions for subjects from their history up to a landmark."""
 
 from collections.abc import Callable
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,9 @@ from jmlib.inference.evaluator import Evaluator
 from jmlib.inference.integrator import normal_points
 from jmlib.inference.packing import Batch
 from jmlib.kernel.jobs import Draws
+from jmlib.model.markers import MarkerModel
+from jmlib.model.parameters import Key
+from jmlib.model.serial import at_times
 from jmlib.posterior import risks
 from jmlib.posterior.fitted import Fitted
 from jmlib.posterior.landmark import target_times
@@ -42,7 +44,7 @@ def _summarise(values: np.ndarray, weights: np.ndarray, level: float) -> np.ndar
 
 def _event_free(fit: Fitted, cohort: Cohort, at: np.ndarray) -> Evaluator:
     observed = Observed(cohort, FollowUp.censored(np.full(len(cohort), fit.spec.origin), at))
-    return Evaluator(fit.spec, observed, effort=1.5, fitted=False).refined(fit.central)
+    return Evaluator(fit.spec, observed, effort=1.5, fitted=False).near(fit.central)
 
 
 def _expect(evaluator: Evaluator, draws: Draws, quantity: Quantity, level: float) -> np.ndarray:
@@ -112,6 +114,33 @@ def incidence(
     return _table(known[0], targets, estimates, cause=[cause.name for cause in fit.spec.causes])
 
 
+def _serial_process(
+    marker: MarkerModel,
+    cohort: Cohort,
+    batch: Batch,
+    targets: np.ndarray,
+    position: dict[Key, int],
+    theta: np.ndarray,
+    effects: np.ndarray,
+) -> np.ndarray:
+    """Return its mean and its variance given the readings, by draw, point, subject and time."""
+    (points, y), found = marker.readings(cohort), []
+    for k, subject in enumerate(batch.subjects):
+        own = points.subject == subject
+        seen = cohort.at_visits(marker.reading.measured(cohort)[own])
+        eta, v, shapes, _ = marker.given(seen, position, theta, effects[:, :, [k]])
+        process = at_times(targets[subject], seen.time, y[own] - eta, np.exp(v), *shapes)
+        found.append(np.broadcast_arrays(*process))
+    return np.stack(found, axis=3)
+
+
+def _scale(marker: MarkerModel, original: bool, noise: bool) -> str:
+    """Name the scale of a prediction."""
+    if marker.variance_keys:
+        return marker.response.names[0] if original else marker.response.label
+    return marker.response.label if original or noise else marker.label
+
+
 def markers(
     fit: Fitted,
     known: Known,
@@ -132,13 +161,24 @@ def markers(
 
     def quantity(effects: np.ndarray, batch: Batch) -> np.ndarray:
         values = np.empty((len(chosen), targets.shape[1], *effects.shape[:3]))
-        for (k, each), j in product(enumerate(chosen), range(targets.shape[1])):
-            points = cohort.at(batch.subjects, targets[batch.subjects, j])
-            y, *rest = each.predictors(points, spec.position, draws.theta[:, None], effects)
-            y = each.family.quantile(scores, y, *rest) if noise else y
-            values[k, j] = invert(each.response, y) if scale == "original" else y
+        for k, each in enumerate(chosen):
+            at = spec.position, draws.theta[:, None], effects
+            if noise and each.serial:
+                wander = _serial_process(each, cohort, batch, targets, *at)
+            for j in range(targets.shape[1]):
+                given = each.given(cohort.at(batch.subjects, targets[batch.subjects, j]), *at)
+                if noise and each.serial:
+                    mean, variance = wander[..., j]
+                    given = given._replace(
+                        eta=given.eta + mean, v=np.log(np.exp(given.v) + variance)
+                    )
+                y = each.family.quantile(scores, given) if noise else given.eta
+                if scale == "original":
+                    y = y if noise else each.family.mean(given)
+                    y = invert(each.response, y) if each.variance_keys else y
+                values[k, j] = y
         return values
 
     estimates = _expect(_event_free(fit, *known), draws, quantity, level)
-    scales = [m.response.names[0] if scale == "original" else m.response.label for m in chosen]
+    scales = [_scale(each, scale == "original", noise) for each in chosen]
     return _table(cohort, targets, estimates, marker=[m.name for m in chosen], scale=scales)

@@ -18,6 +18,7 @@ from jmlib.generation.process import Plan, ProbitTreatment, Process
 from jmlib.generation.tabulate import as_tables, outcome_columns
 from jmlib.joint_model import JointModel
 from jmlib.model.baselines import Piecewise, Spline
+from jmlib.model.markers import MarkerModel
 from jmlib.model.parameters import Key, Role
 from jmlib.model.specification import Baselines, Markers, Specification
 from jmlib.posterior.summaries import as_index
@@ -39,6 +40,16 @@ def _portable(given: Any) -> Any:
     return joblib.wrap_non_picklable_objects(given) if callable(given) else given
 
 
+def _placeholders(marker: MarkerModel, keys: list[Key]) -> np.ndarray:
+    """Return readings that a marker could have. Grades count from 1."""
+    if marker.graded:
+        count = next(
+            k for k in range(1, len(keys) + 2) if (marker.name, f"threshold[{k}]") not in keys
+        )
+        return np.arange(1.0, count + 2)
+    return np.array([0.25, 0.5, 0.75] if marker.family.continuous else [0.0, 1.0])
+
+
 class Simulator:
     """A population and a study design, from which studies are simulated.
 
@@ -56,7 +67,8 @@ class Simulator:
     schedule : array_like, or drawn
         Visit times since entry: one list for all, or a row each, with NaN for a missed visit.
     subjects : pandas.DataFrame, or drawn, optional
-        Baseline covariates. A table's rows are used in turn. Ids are 1, 2, ...
+        Baseline covariates. A table's rows are used in turn. Ids are 1, 2, ... It also holds any
+        column that gives a marker's trials, offset or limits.
     end : float, or drawn, optional
         The time since entry at which follow-up ends. By default, each subject's last visit.
     dropout : float
@@ -139,6 +151,8 @@ class Simulator:
         for cause in spec.causes:  # the outcomes that it learns from are placeholders
             if isinstance(cause.baseline, Spline) and cause.baseline.steps is None:
                 cause.baseline = replace(cause.baseline, steps=[])
+        named = list(dict(parameters.items()))
+        self._placeholders = {marker.name: _placeholders(marker, named) for marker in spec.markers}
         generator = np.random.default_rng(0)
         cohort, start, stop = self._plan(_REFERENCE_SIZE, generator)[0]
         spec.learn(cohort, FollowUp(start, stop, np.arange(len(cohort)) % len(spec.causes)))
@@ -173,7 +187,9 @@ class Simulator:
         who, visit = np.nonzero(schedule <= length[:, None])
         visits = pd.DataFrame({spec.id: who + 1, spec.time: entry[who] + schedule[who, visit]})
         for marker in spec.markers:
-            values = np.linspace(1, 2, len(visits))
+            if marker.reading.status is not None:
+                raise ValueError("To simulate censored readings, give their limits: left=, right=.")
+            values = np.resize(self._placeholders[marker.name], len(visits))
             visits[marker.response.names[0]] = invert(marker.response, values)
         outcomes: dict[str, Any] = outcome_columns(spec, FollowUp.censored(entry, entry + length))
         if self._treatment is not None:

@@ -80,6 +80,7 @@ def _write_coordinate(each: Coordinate) -> Plain:
         "upper": None if each.upper == math.inf else float(each.upper),
         "smoothing": each.smoothing,
         "local": each.local,
+        "logged": each.logged,
         "start": float(each.start),
         "scale": float(each.scale),
         "feeds": [[*key, float(weight)] for key, weight in each.feeds.items()],
@@ -95,6 +96,7 @@ def _read_coordinate(plain: Plain) -> Coordinate:
         upper=math.inf if plain["upper"] is None else plain["upper"],
         smoothing=plain["smoothing"] and tuple(plain["smoothing"]),
         local=plain["local"],
+        logged=plain["logged"],
         start=plain["start"],
         scale=plain["scale"],
         feeds={(part, term): weight for part, term, weight in plain["feeds"]},
@@ -107,11 +109,12 @@ def _from_version_1(description: Plain) -> Plain:
     model["frozen"] |= {"covariates": {}, "lead": 0.0}
     model["correlated"] = True
     for k, marker in enumerate(model["marker"]):
+        marker.update(family=None, link=None, serial=None)
         if "|" in (marker["variance"] or ""):
             model["frozen"][f"marker {k}"]["variance anchor"] = [0.0]
     for kind, options in model["baseline"].values():
         options.update({"steps": []} if kind == "spline" else {})
-    priors = [prior | {"local": False} for prior in description["priors"]]
+    priors = [prior | {"local": False, "logged": False} for prior in description["priors"]]
     return description | {"attempt": None, "priors": priors}
 
 

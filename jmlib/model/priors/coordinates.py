@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jmlib.errors import suggest
-from jmlib.kernel.priors import BETWEEN, FREE, ONE_SIDED, PENALISED, Coordinates
+from jmlib.kernel.priors import BETWEEN, FREE, LOGGED, ONE_SIDED, PENALISED, Coordinates
 from jmlib.model.parameters import Key
 from jmlib.model.priors.distributions import CORRELATIONS, Coordinate, Prior
 from jmlib.model.specification import Specification
@@ -61,7 +61,7 @@ def pack_coordinates(sampled: list[Coordinate], spec: Specification) -> Coordina
             covariance[places[each.key]] = j
         links[j], priors[j] = (FREE, density.family, -1), (*density[1:4], lower, upper)
         if each.reported and is_centred(each, sampled):
-            links[j, 2] = position[each.key]
+            links[j, 2], priors[j, 3:] = position[each.key], density[4:]
         start = _inside(each.start, each.scale, lower, upper)
         if each.smoothing is not None:
             links[j] = PENALISED, 0, [other.key for other in sampled].index(each.smoothing)
@@ -69,6 +69,8 @@ def pack_coordinates(sampled: list[Coordinate], spec: Specification) -> Coordina
         elif math.isfinite(upper - lower):
             links[j, 0] = BETWEEN
             moves[j] = lower, upper - lower, math.log((start - lower) / (upper - start))
+        elif each.logged:
+            links[j, 0], moves[j] = LOGGED, (lower, start - lower, 0)
         elif math.isfinite(bound := lower if math.isfinite(lower) else upper):
             links[j, 0], moves[j] = ONE_SIDED, (bound, start - bound, math.log(math.e - 1))
         else:

@@ -13,11 +13,9 @@ import pandas as pd
 
 from jmlib.data.cohort import Cohort, Points
 from jmlib.data.followup import FollowUp
-from jmlib.formula.design import Design
 from jmlib.model.baselines import Exposure
 from jmlib.model.causes import Cause
-from jmlib.model.markers import MarkerModel
-from jmlib.model.parameters import Key, Role
+from jmlib.model.parameters import Role
 from jmlib.model.priors.distributions import (
     CORRELATIONS,
     Coordinate,
@@ -27,96 +25,9 @@ from jmlib.model.priors.distributions import (
     positive,
 )
 from jmlib.model.priors.groups import group_coordinates
-from jmlib.model.priors.rough import log_variance_sd, mixed_model
+from jmlib.model.priors.markers import marker_coordinates
+from jmlib.model.priors.scaling import WIDTH, centre, factors_of, nonzero, own_size
 from jmlib.model.specification import Specification
-
-WIDTH = 2.5
-
-
-def _centre(matrix: np.ndarray, terms: list[frozenset[object]]) -> tuple[np.ndarray, np.ndarray]:
-    """Free each column of those whose factors are among its own; return them and the map."""
-    centred, mixing = matrix.copy(), np.eye(len(terms))
-    for j in sorted(range(len(terms)), key=lambda j: len(terms[j])):
-        margins = [k for k, term in enumerate(terms) if term < terms[j] and centred[:, k].any()]
-        if margins:
-            sizes = np.abs(centred[:, margins]).max(axis=0)
-            weights = np.linalg.lstsq(centred[:, margins] / sizes, matrix[:, j])[0] / sizes
-            centred[:, j] -= centred[:, margins] @ weights
-            mixing[:, j] -= mixing[:, margins] @ weights
-    return centred, mixing
-
-
-def _terms(design: Design) -> list[frozenset[object]]:
-    return [frozenset(factor for factor, _ in column) for column in design.layout()]
-
-
-def _own_size(matrix: np.ndarray) -> np.ndarray:
-    """Return the root mean square of each column, once it is freed of all the others."""
-    sizes = np.sqrt(np.mean(matrix**2, axis=0))
-    sizes[sizes == 0] = 1
-    unit = matrix / sizes
-    gram = unit.T @ unit / len(unit) + 1e-12 * np.eye(len(sizes))
-    return sizes / np.sqrt(np.diag(np.linalg.inv(gram)).clip(max=1e10))
-
-
-def _regression(
-    design: Design,
-    keys: list[Key],
-    centred: tuple[np.ndarray, np.ndarray],
-    outcome: tuple[float, float],
-    starts: np.ndarray,
-    scales: np.ndarray,
-) -> list[Coordinate]:
-    """Return a linear predictor's coordinates, given the outcome's level and spread."""
-    (columns, mixing), (level, spread) = centred, outcome
-    if () not in design.terms:  # then the other columns must carry the level
-        spread = math.hypot(spread, level)
-    rows = zip(keys, _terms(design), _own_size(columns), starts, scales, mixing.T, strict=True)
-    return [
-        Coordinate(
-            key,
-            normal(0 if term else level, WIDTH * spread / size),
-            start,
-            scale,
-            _nonzero(keys, feeds),
-        )
-        for key, term, size, start, scale, feeds in rows
-    ]
-
-
-def _marker(
-    marker: MarkerModel, cohort: Cohort, widths: np.ndarray, root: np.ndarray
-) -> list[Coordinate]:
-    """Return a marker's coordinates, and fill in its effects' prior widths and covariance root."""
-    points, y = marker.readings(cohort)
-    spread, random = float(y.std()), marker.random(points).matrix
-    centred = _centre(marker.fixed(points), _terms(marker.fixed))
-    fit = mixed_model(points.subject, centred[0], random, y)
-    scales = np.sqrt(len(cohort) / fit.information)
-    outcome = y.mean(), spread
-    sampled = _regression(marker.fixed, marker.mean_keys, centred, outcome, fit.beta, scales)
-    intercepts = marker.mean_keys[:1] if () in marker.fixed.terms else []
-    for grouping in marker.groupings:
-        codes = grouping.codes(cohort)[np.unique(points.subject)]
-        precision = np.bincount(codes, fit.level_precision, len(grouping.levels))
-        sampled += group_coordinates(grouping, precision, spread, intercepts)
-    own = marker.random.span
-    widths[own], root[own, own] = WIDTH * spread / _own_size(random), fit.root
-    if marker.spread is None:
-        return [*sampled, positive(marker.variance_keys[0], half_normal(WIDTH * spread), fit.sigma)]
-    centred, level = _centre(marker.spread(points), _terms(marker.spread)), 2 * math.log(fit.sigma)
-    logs = np.log(fit.residuals**2 + (0.01 * fit.sigma) ** 2)
-    sizes = _own_size(centred[0])
-    starts = np.linalg.lstsq(centred[0] / sizes, logs - logs.mean() + level)[0] / sizes
-    if marker.own_variance is not None:
-        squares = np.bincount(
-            np.unique(points.subject, return_inverse=True)[1],
-            fit.residuals**2 / np.exp(centred[0] @ starts),
-        )
-        j = marker.own_variance.first
-        widths[j], root[j, j] = 1, log_variance_sd(squares, fit.freedom)
-    keys = marker.variance_keys
-    return sampled + _regression(marker.spread, keys, centred, (level, 1), starts, 1 / sizes)
 
 
 def predictors(
@@ -158,17 +69,12 @@ def _hazard_coefficients(
     # Only differences between subjects at one time say anything about a coefficient.
     peers = pd.DataFrame(average).groupby([points.time, stratum]).transform("mean").to_numpy()
     differences = np.vstack([average - peers, *(matrix[1:] - average)]) * math.sqrt(len(matrix))
-    centred, mixing = _centre(differences, _terms(cause.design))
-    sizes, whole = _own_size(centred), np.sqrt(np.mean(centred**2, axis=0))
+    centred, mixing = centre(differences, factors_of(cause.design))
     keys, feeds = [*cause.keys, *common], np.vstack([mixing, -absorbed @ mixing])
     return [
-        Coordinate(key, normal(0, WIDTH / size), 0, 1 / max(step, size), _nonzero(keys, weights))
-        for key, size, step, weights in zip(cause.keys, sizes, whole, feeds.T, strict=True)
+        Coordinate(key, normal(0, WIDTH / size), 0, 1 / size, nonzero(keys, weights))
+        for key, size, weights in zip(cause.keys, own_size(centred), feeds.T, strict=True)
     ]
-
-
-def _nonzero(keys: list[Key], weights: np.ndarray) -> dict[Key, float]:
-    return {key: weight for key, weight in zip(keys, weights, strict=True) if weight}
 
 
 def _cause(
@@ -201,7 +107,7 @@ def _cause(
                 term.scale_key, prior, middle, middle, {term.scale_key: 1}, *term.scale_range
             )
         )
-    levels = [key for key, each in cause.baseline_parameters.items() if each.role is Role.LEVEL]
+    levels = {key: 1.0 for key, p in cause.baseline_parameters.items() if p.role is Role.LEVEL}
     for grouping in cause.groupings:
         codes = grouping.codes(cohort)[at_risk.subject]
         time = np.bincount(codes, at_risk.stop - at_risk.start, len(grouping.levels))
@@ -215,7 +121,9 @@ def default_coordinates(
     """Return all that is sampled, in the kernel's order."""
     q, places = spec.effects.size, spec.effects.places
     widths, root = np.zeros(q), np.zeros((q, q))
-    sampled = [each for marker in spec.markers for each in _marker(marker, cohort, widths, root)]
+    sampled = [
+        each for marker in spec.markers for each in marker_coordinates(marker, cohort, widths, root)
+    ]
     theta, sds = np.zeros(len(spec.position)), np.linalg.norm(root, axis=1)
     for each in sampled:
         theta[[spec.position[key] for key in each.feeds]] += np.multiply(

@@ -119,6 +119,7 @@ class Coordinate:
     `feeds`. One that names a `smoothing` scale τ is N(0, τ²), and the data give it about the
     precision `scale`. A `reported` prior is on the parameter, even if others feed that too.
     A `local` one is among many that are nearly independent, so it need not be turned with the rest.
+    A `logged` one may range over orders of magnitude above its bound.
     """
 
     key: Key
@@ -131,6 +132,7 @@ class Coordinate:
     smoothing: Key | None = None
     reported: bool = False
     local: bool = False
+    logged: bool = False
 
 
 def positive(key: Key, prior: Prior, start: float) -> Coordinate:

@@ -28,11 +28,14 @@ def _contrasts(members: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 
 
 def group_coordinates(
-    grouping: Grouping, precision: np.ndarray, width: float, intercepts: list[Key]
+    grouping: Grouping, precision: np.ndarray, width: float, intercepts: dict[Key, float]
 ) -> list[Coordinate]:
-    """Return τ and the effects, given about how precisely the data fix each group's effect."""
+    """Return τ and the effects, given about how precisely the data fix each group's effect.
+
+    `intercepts` gives the parameters that shift the same predictor, each with its sign.
+    """
     keys, tau, share = list(grouping.parameters), grouping.sd_key, len(precision) ** -0.5
-    feeds = dict.fromkeys(keys, share) | dict.fromkeys(intercepts, -share)
+    feeds = dict.fromkeys(keys, share) | {key: -share * sign for key, sign in intercepts.items()}
     information = 0 if intercepts else precision.mean()
     sampled = [
         positive(tau, half_normal(width), width / 5),

@@ -24,10 +24,13 @@ class Rough(NamedTuple):
     level_precision: np.ndarray
 
 
-def mixed_model(subject: np.ndarray, x: np.ndarray, z: np.ndarray, y: np.ndarray) -> Rough:
+def mixed_model(
+    subject: np.ndarray, x: np.ndarray, z: np.ndarray, y: np.ndarray, least: float = 0
+) -> Rough:
     """Maximise the likelihood by fixed-point steps, leaning away from a variance of zero.
 
-    A spread that the readings cannot show comes out as about the least that they could.
+    A spread that the readings cannot show comes out as about the least that they could. The
+    residual SD is kept above the `least`.
     """
     (x, x_scale), (z, z_scale), q = np.linalg.qr(x), np.linalg.qr(z), z.shape[1]
     beta = x.T @ y
@@ -35,7 +38,8 @@ def mixed_model(subject: np.ndarray, x: np.ndarray, z: np.ndarray, y: np.ndarray
     owner = sparse.csr_array((np.ones(len(y)), (subject, np.arange(len(y)))))
     sums = np.stack([owner @ (column[:, None] * np.c_[z, x, y]) for column in z.T], axis=1)
     sigma = max(y.std(), 1e-9 * np.abs(beta).max(initial=1)) / 2
-    root, least = np.eye(q) * sigma * (len(y) / q) ** 0.5, 1e-6 * sigma
+    sigma = max(sigma, least)
+    root, least = np.eye(q) * sigma * (len(y) / q) ** 0.5, max(1e-6 * sigma, least)
     for _ in range(40):
         # The effects are root @ b, where b is standard normal and has this posterior covariance.
         seen = root.T @ sums / sigma

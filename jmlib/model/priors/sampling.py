@@ -27,10 +27,9 @@ def _distribution(family: int, a: float, b: float, c: float, lower: float, upper
     }[family]()
 
 
-def sample_prior(
+def _try(
     spec: Specification, k: priors.Coordinates, n: int, generator: np.random.Generator
 ) -> np.ndarray:
-    """Return parameters by draw."""
     s, rule = np.zeros((n, len(k.links))), np.eye(len(k.links))
     mixing = np.zeros((k.parameters, len(k.links)))
     np.add.at(mixing, (k.target, k.source), k.weight)
@@ -43,9 +42,22 @@ def sample_prior(
         s[:, j] = distribution.ppf(generator.uniform(low, high, n))
         if other >= 0:  # what was drawn is the parameter, so solve for the coordinate
             rule[j] = mixing[other]
-    s = np.linalg.solve(rule, s.T).T
+    s, (bound, scale, _) = np.linalg.solve(rule, s.T).T, k.moves.T
+    # Thresholds whose priors the user gave may have come out of order.
+    solved = (k.links[:, 0] == priors.ONE_SIDED) & (k.links[:, 2] >= 0)
+    s = s[np.all(((s - bound) * scale)[:, solved] > 0, axis=1)]
     entries = np.where(k.covariance >= 0, s[:, k.covariance], 0)
     partial = np.tril(entries, -1) + np.eye(len(k.covariance))
     left = np.cumprod(np.sqrt(1 - partial[..., :-1] ** 2), axis=2)
     root = entries.diagonal(0, 1, 2)[..., None] * partial * np.insert(left, 0, 1, axis=2)
     return spec.report(Draws(s @ mixing.T, root))
+
+
+def sample_prior(
+    spec: Specification, k: priors.Coordinates, n: int, generator: np.random.Generator
+) -> np.ndarray:
+    """Return parameters by draw."""
+    for factor in (1, 30, 1000):
+        if len(theta := _try(spec, k, min(n * factor, max(n, 500_000)), generator)) >= n:
+            return theta[:n]
+    raise ValueError("The thresholds' priors seldom put them in order. Set their means apart.")

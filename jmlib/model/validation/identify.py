@@ -31,6 +31,10 @@ def require_identified(spec: Specification, cohort: Cohort, follow_up: FollowUp)
     for marker in spec.markers:
         points, y = marker.readings(cohort)
         dy, dt, within = np.diff(y), np.diff(points.time), np.diff(points.subject) == 0
+        if not within.any() and marker.serial:
+            raise DataError(f"Serial correlation needs repeated readings of {marker.name}.")
+        if marker.reading.setting(points).side(y).all():
+            raise DataError(f"Every reading of {marker.name} is censored. Check the limits.")
         if within.sum() >= ENOUGH and not dy[within].any():
             raise DataError(
                 f"The marker {marker.name} is constant within every subject, as if one value had "
@@ -46,7 +50,11 @@ def require_identified(spec: Specification, cohort: Cohort, follow_up: FollowUp)
             )
         triples = (points.subject[2:] == points.subject[:-2]) & (dt[1:] * dt[:-1] > 0)
         rises = (dy[1:] * dt[:-1])[triples], (dy[:-1] * dt[1:])[triples]
-        if triples.sum() >= ENOUGH and np.allclose(*rises, rtol=1e-6, atol=0):
+        if (
+            marker.family.continuous
+            and triples.sum() >= ENOUGH
+            and np.allclose(*rises, rtol=1e-6, atol=0)
+        ):
             raise DataError(
                 f"Every subject's readings of {marker.name} lie exactly on a line, like ages or "
                 "fitted values. A marker must be measured, with noise: bring the raw readings."
