@@ -7,6 +7,7 @@ UV := .uv/bin/uv
 BIN := .venv/bin
 ENV := .venv/.synced
 BUILD := $(BIN)/jupyter-book build . --all --warningiserror --keep-going
+NARROW := --quiet --line-length 80 # what fits the page
 ON_CELLS := grep -l "^kernelspec:" $(or $(PAGE),book/*.md book/reference/*.md) \
 	| xargs -r $(BIN)/jupytext --quiet --pipe-fmt ipynb
 
@@ -58,10 +59,10 @@ lint: lint-cells
 # These two take every page's code cells, or those of one PAGE.
 lint-cells: $(ENV)
 	$(ON_CELLS) \
-		--check "$(BIN)/ruff check --quiet {}" --check "$(BIN)/ruff format --quiet --diff {}"
+		--check "$(BIN)/ruff check $(NARROW) {}" --check "$(BIN)/ruff format $(NARROW) --diff {}"
 
 format-cells: $(ENV)
-	$(ON_CELLS) --pipe "$(BIN)/ruff format --quiet {}"
+	$(ON_CELLS) --pipe "$(BIN)/ruff format $(NARROW) {}"
 
 clean:
 	rm -rf _build

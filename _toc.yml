@@ -1,10 +1,43 @@
 format: jb-book
 root: book/index
 parts:
-  - caption: Chapters
+  - caption: Separate analyses
     numbered: 1
     chapters:
-      - glob: book/[0-9][0-9]-*
+      - file: book/01-two-kinds-of-data
+      - file: book/02-marker-alone
+      - file: book/03-bayes-and-mcmc
+      - file: book/04-event-alone
+      - file: book/05-time-varying-cox
+  - caption: Joint models
+    numbered: 1
+    chapters:
+      - file: book/06-standard-joint-model
+      - file: book/07-association-structures
+      - file: book/08-choosing-a-structure
+  - caption: Variability
+    numbered: 1
+    chapters:
+      - file: book/09-when-variability-differs
+      - file: book/10-treatment-changes-the-course
+      - file: book/11-variance-dependent-hazards
+  - caption: In practice
+    numbered: 1
+    chapters:
+      - file: book/12-checking-a-model
+      - file: book/13-predicting-for-one-patient
+      - file: book/14-real-cohorts
+      - file: book/15-trials
+      - file: book/16-your-own-study
+  - caption: Further models
+    numbered: 1
+    chapters:
+      - file: book/17-a-model-of-your-own
+  - caption: Appendix
+    chapters:
+      - file: book/recovering-the-truth
+      - file: book/glossary
+      - file: book/further-reading
   - caption: Reference
     chapters:
       - file: book/reference/api

@@ -1,4 +1,4 @@
-"""Count how often each criterion finds the true structure with about 69 deaths (chapter 7).
+"""Count how often each criterion finds the true structure with about 69 deaths (chapter 8).
 
     python studies/choosing_a_structure.py [replicates]
 

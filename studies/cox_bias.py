@@ -1,4 +1,4 @@
-"""Measure the bias of three estimators of the association over simulated trials (chapter 4).
+"""Measure the bias of three estimators of the association over simulated trials (chapter 5).
 
     python studies/cox_bias.py [replicates]
 

@@ -13,6 +13,7 @@ from jmlib.plots.checks import (
     residual_quantiles,
     serial_correlation,
 )
+from jmlib.plots.diagram import diagram
 from jmlib.plots.forest import forest
 from jmlib.plots.prediction import landmarks, prediction
 from jmlib.plots.style import ARM_COLORS, METHOD_COLORS, PALETTE, use_style
@@ -25,6 +26,7 @@ __all__ = [
     "baseline_hazard",
     "calibration",
     "cox_snell",
+    "diagram",
     "forest",
     "kaplan_meier",
     "landmarks",

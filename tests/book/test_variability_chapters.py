@@ -1,4 +1,4 @@
-"""The functions that chapters 9 and 10 show, taken from their own cells."""
+"""The functions that chapters 10 and 11 show, taken from their own cells."""
 
 import ast
 from pathlib import Path
@@ -32,7 +32,7 @@ TABLE_3 = {
 
 
 def test_the_derived_quantities_of_table_3():
-    derived = function("10-variance-dependent-hazards.md", "derived")
+    derived = function("11-variance-dependent-hazards.md", "derived")
     for parameters in (TABLE_3, jm.simulation.framingham_like().parameters):
         *ratios, share = derived(parameters).values()
         assert np.round(ratios, 2).tolist() == [1.17, 1.70, 1.74]
@@ -41,7 +41,7 @@ def test_the_derived_quantities_of_table_3():
 
 @pytest.mark.parametrize("on_level", [0.01539, -0.03])
 def test_the_share_who_benefit_is_what_a_count_gives(on_level):
-    derived = function("10-variance-dependent-hazards.md", "derived")
+    derived = function("11-variance-dependent-hazards.md", "derived")
     share = derived(TABLE_3 | {("event", "value(sbp)"): on_level})["% who benefit at once"]
     shifts = np.random.default_rng(1).normal(-2.640, 111.41**0.5, 400_000)
     assert share == pytest.approx(100 * np.mean(on_level * shifts + 0.3829 * 0.5567 < 0), abs=0.3)
@@ -66,7 +66,7 @@ def test_the_teaching_file_recipe_on_made_up_rows():
     names = ["RANDID", "TIME", "AGE", "SEX", "SYSBP", "BPMEDS", "CVD", "TIMECVD"]
     exams = pd.DataFrame(rows, columns=names).eval("TIMECVD = TIMECVD * 365.25")
 
-    model, flow, counts = function("09-treatment-changes-the-course.md", "framingham_model")(exams)
+    model, flow, counts = function("10-treatment-changes-the-course.md", "framingham_model")(exams)
     assert (flow.loc["kept"] / copies).to_dict() == {"subjects": 4, "visits": 9, "events": 2}
     assert (counts / copies).to_dict() == {
         "subjects": 4,
