@@ -1,4 +1,4 @@
-"""Two public trials, each as a table of visits and a table of subjects.
+"""Two public trials and a community cohort, each as a table of visits and a table of subjects.
 
 The README.md beside this file gives their sources and terms.
 """
@@ -7,7 +7,7 @@ from importlib.resources import files
 
 import pandas as pd
 
-__all__ = ["load_aids", "load_pbc"]
+__all__ = ["load_aids", "load_nafld", "load_nafld_diagnoses", "load_pbc"]
 
 _NO_YES = ["no", "yes"]
 _SEXES = ["male", "female"]
@@ -38,8 +38,8 @@ def load_aids() -> tuple[pd.DataFrame, pd.DataFrame]:
     >>> len(visits), len(subjects), int(subjects["died"].sum())
     (1405, 467, 188)
     """
-    return _read("aids_visits"), _read(
-        "aids_subjects",
+    return _read("aids_visits.csv"), _read(
+        "aids_subjects.csv",
         drug=["ddC", "ddI"],
         sex=_SEXES,
         prior_aids=_NO_YES,
@@ -76,14 +76,14 @@ def load_pbc() -> tuple[pd.DataFrame, pd.DataFrame]:
     {'alive': 143, 'transplant': 29, 'dead': 140}
     """
     visits = _read(
-        "pbc_visits",
+        "pbc_visits.csv",
         ascites=_NO_YES,
         hepatomegaly=_NO_YES,
         spiders=_NO_YES,
         edema=["no", "mild", "resistant"],
     )
     subjects = _read(
-        "pbc_subjects",
+        "pbc_subjects.csv",
         status=["alive", "transplant", "dead"],
         drug=["placebo", "D-penicillamine"],
         sex=_SEXES,
@@ -91,8 +91,83 @@ def load_pbc() -> tuple[pd.DataFrame, pd.DataFrame]:
     return visits, subjects
 
 
+def load_nafld(*, history: bool = False) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Load everyone aged 65 or over in a community cohort on fatty liver disease (NAFLD).
+
+    People with non-alcoholic fatty liver disease entered at its diagnosis, each with up to four
+    matched controls. The readings come from routine care and have not been cleaned: a few are
+    impossible, some people have runs of them days apart, and most have no pressure after entry.
+
+    Parameters
+    ----------
+    history : bool
+        Whether to include the readings from before entry, whose ``year`` is negative.
+
+    Returns
+    -------
+    visits : DataFrame
+        A row for each day with a reading: ``id``, ``year`` (days since entry / 365.24), ``sbp``
+        (systolic blood pressure, mmHg) and ``hdl`` (HDL cholesterol, mg/dL). Most rows have only
+        one of the two.
+    subjects : DataFrame
+        3,861 people: ``id``, ``followup`` (years), ``died`` (0 or 1), ``age`` (whole years at
+        entry), ``sex`` (male, female), ``bmi`` (kg/m², with gaps), ``nafld`` (no, yes: entered as
+        a case) and ``matched_set`` (the ``id`` of the set's case, with a few gaps). The first
+        level listed is the reference.
+
+    References
+    ----------
+    Allen AM, Therneau TM, Larson JJ, et al. (2018). Hepatology 67:1726-1736.
+
+    Examples
+    --------
+    >>> visits, subjects = load_nafld()
+    >>> len(subjects), int(subjects["died"].sum()), int(visits["sbp"].min())
+    (3861, 902, 11)
+    """
+    visits = _read("nafld_visits.csv.gz")
+    if not history:
+        visits = visits[visits["year"] >= 0].reset_index(drop=True)
+    subjects = _read("nafld_subjects.csv.gz", sex=_SEXES, nafld=_NO_YES)
+    return visits, subjects.astype({"matched_set": "Int64"})
+
+
+def load_nafld_diagnoses() -> pd.DataFrame:
+    """Load the diagnoses of the people in `load_nafld`.
+
+    Returns
+    -------
+    DataFrame
+        13,497 diagnoses: ``id``, ``year`` (since entry, so negative for an earlier diagnosis) and
+        ``kind``. NAFLD, diabetes, dyslipidaemia and hypertension occur at most once in a person;
+        angina or ischaemia, atrial fibrillation, cardiac arrest, heart failure, myocardial
+        infarction and stroke can recur. Five diagnoses of NAFLD are dated after death.
+
+    Examples
+    --------
+    >>> diagnoses = load_nafld_diagnoses()
+    >>> int((diagnoses["kind"] == "stroke").sum())
+    1319
+    """
+    kinds = [
+        "NAFLD",
+        "diabetes",
+        "dyslipidaemia",
+        "hypertension",
+        "angina or ischaemia",
+        "atrial fibrillation",
+        "cardiac arrest",
+        "heart failure",
+        "myocardial infarction",
+        "stroke",
+    ]
+    return _read("nafld_diagnoses.csv.gz", kind=kinds)
+
+
 def _read(name: str, **levels: list[str]) -> pd.DataFrame:
     """Read a shipped table, making categoricals of the columns given levels."""
     factors = {column: pd.CategoricalDtype(names) for column, names in levels.items()}
-    with (files(__name__) / f"{name}.csv").open("rb") as file:
-        return pd.read_csv(file, dtype=factors)
+    with (files(__name__) / name).open("rb") as file:
+        return pd.read_csv(
+            file, dtype=factors, compression="gzip" if name.endswith(".gz") else None
+        )

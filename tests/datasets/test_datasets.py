@@ -1,11 +1,11 @@
-"""The shipped tables against sums taken in R from JM 1.5-2's `aids` and `pbc2`."""
+"""The shipped tables against sums from their sources: for the trials, JM 1.5-2 in R."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from jmlib.datasets import load_aids, load_pbc
+from jmlib.datasets import load_aids, load_nafld, load_nafld_diagnoses, load_pbc
 
 
 def levels(table):
@@ -95,3 +95,41 @@ def test_the_two_tables_fit_together(load, time, sizes):
     assert len(joined) == len(visits)
     assert (joined[time] < joined["followup"]).all()
     assert sorted(visits.loc[visits[time] == 0, "id"]) == sorted(subjects["id"])
+
+
+def test_nafld_matches_its_source():
+    visits, subjects = load_nafld(history=True)
+    # Sums over nafld1 where age >= 65, and over those people's distinct rows of nafld2.
+    assert subjects[["died", "age"]].sum().tolist() == [902, 281041]
+    assert (subjects["followup"] * 365.24).round().sum() == 8164347
+    assert (subjects["sex"] == "male").sum() == 1720
+    assert (subjects["nafld"] == "yes").sum() == 723
+    assert visits[["sbp", "hdl"]].count().tolist() == [14143, 54612]
+    assert visits[["sbp", "hdl"]].sum().tolist() == [1971202, 2833822]
+    gaps = subjects.isna().sum()
+    assert gaps[gaps > 0].to_dict() == {"bmi": 829, "matched_set": 13}
+
+
+def test_nafld_starts_at_entry_unless_the_history_is_asked_for():
+    visits, subjects = load_nafld()
+    everything, _ = load_nafld(history=True)
+    assert everything["year"].min() < 0
+    pd.testing.assert_frame_equal(visits, everything.query("year >= 0").reset_index(drop=True))
+    assert set(visits) & set(subjects) == {"id"}
+    assert not everything.duplicated(["id", "year"]).any()
+    joined = everything.merge(subjects, on="id", validate="many_to_one")
+    assert len(joined) == len(everything)
+    assert (joined["year"] <= joined["followup"]).all()
+
+
+def test_nafld_diagnoses_belong_to_the_subjects():
+    diagnoses, (_, subjects) = load_nafld_diagnoses(), load_nafld()
+    assert diagnoses.notna().all(axis=None)
+    assert (diagnoses["year"] * 365.24).round().sum() == -22956202
+    joined = diagnoses.merge(subjects, on="id")
+    assert len(joined) == len(diagnoses) == 13497
+    assert joined.query("year > followup")["kind"].tolist() == ["NAFLD"] * 5
+    cases = joined.query("kind == 'NAFLD' and nafld == 'yes'")
+    assert cases["year"].tolist() == [0] * 723
+    once = diagnoses["kind"].isin(["NAFLD", "diabetes", "dyslipidaemia", "hypertension"])
+    assert not diagnoses[once].duplicated(["id", "kind"]).any()
