@@ -11,6 +11,11 @@ NARROW := --quiet --line-length 80 # what fits the page
 ON_CELLS := grep -l "^kernelspec:" $(or $(PAGE),book/*.md book/reference/*.md) \
 	| xargs -r $(BIN)/jupytext --quiet --pipe-fmt ipynb
 
+# For an author, a failed assertion or a sampler's warning is fatal too: see book/_ext/strict.py.
+ifneq ($(filter page check-book,$(MAKECMDGOALS)),)
+export BOOK_STRICT := 1
+endif
+
 .PHONY: book page pdf notebooks lab check-book check-notebooks test lint lint-cells format-cells clean
 
 # Execute the chapters that changed and write the site to _build/html.

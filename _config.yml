@@ -9,7 +9,6 @@ bibtex_bibfiles: [book/references.bib, book/extra-a.bib, book/extra-b.bib, book/
 execute:
   execute_notebooks: cache # book/_ext/execution_cache.py chooses the folder
   timeout: 900
-  stderr_output: warn
 
 parse:
   myst_enable_extensions: [amsmath, colon_fence, deflist, dollarmath]
@@ -38,14 +37,17 @@ sphinx:
       - sphinx_external_toc
       - sphinx_togglebutton
       - sphinxcontrib.bibtex
+      - api_page
       - execution_cache
       - notebooks
       - one_page
       - quiet
       - run_times
+      - strict
     language: en
     html_static_path: [book/_static]
     html_css_files: [book.css]
+    html_js_files: [book.js]
     html_show_search_summary: false # browsers refuse to fetch the excerpts from local files
     html_context:
       default_mode: light # the figures have white backgrounds
@@ -56,6 +58,9 @@ sphinx:
       tex:
         packages: { "[-]": [noundefined] } # an unknown macro is an error, not red text
     myst_heading_anchors: 3
+    copybutton_exclude: .linenos, .gp, .go # an example's prompts and output
+    nb_code_prompt_show: Show the code that draws or tidies
+    nb_code_prompt_hide: Hide the code that draws or tidies
     nb_execution_show_tb: true
     nb_merge_streams: true
     bibtex_reference_style: author_year

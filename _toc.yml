@@ -34,6 +34,8 @@ parts:
     chapters:
       - file: book/17-a-model-of-your-own
   - caption: Appendix
+    numbered: 1
+    style: alphaupper
     chapters:
       - file: book/recovering-the-truth
       - file: book/glossary

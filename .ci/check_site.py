@@ -1,4 +1,4 @@
-"""Open every page of the built book, offline and at phone width, and list what is broken.
+"""Open every page of the built book, offline, at laptop and phone width, and list what is broken.
 
 Usage: python .ci/check_site.py _build/html
 """
@@ -15,17 +15,44 @@ from playwright.sync_api import ConsoleMessage, Error, Page
 from browser import offline_tab, visit
 
 PHONE = {"width": 375, "height": 700}
-DESKTOP = {"width": 1400, "height": 900}
+DESKTOP = {"width": 1280, "height": 900}
 RAW_MARKUP = re.compile(r"\$(?!\d)|\\[A-Za-z]{2,}|\{(?:cite|eq|glue|numref|ref)\b")
 # Python puts a line number before a warning. A chapter that shows one on purpose does not.
 PYTHON_WARNING = re.compile(r":\d+: \w*Warning: ")
 UNFOLD = """() => {
     document.querySelectorAll(".toggle-hidden").forEach(e => e.classList.remove("toggle-hidden"));
     document.querySelectorAll("details").forEach(e => e.open = true);
+    document.querySelectorAll(".sd-tab-content").forEach(e => e.style.display = "block");
 }"""
 CLIPPED = """boxes => boxes.filter(box => box.scrollWidth > box.clientWidth + 1)
     .map(box => box.firstElementChild.textContent.trim())"""
+SCROLLING_CODE = """blocks => blocks
+    .filter(pre => !pre.closest(".cell_output") && pre.scrollWidth > pre.clientWidth)
+    .map(pre => pre.textContent.split("\\n").reduce((a, b) => b.length > a.length ? b : a))"""
+NO_HINT = """boxes => boxes
+    .filter(box => box.scrollWidth > box.clientWidth + 1)
+    .filter(box => /auto|scroll/.test(getComputedStyle(box).overflowX))
+    .filter(box => box.closest("div.math") || box.querySelector("table"))
+    .map(box => box.closest("div.math") ?? box)
+    .filter(box => !box.nextElementSibling?.matches(".scroll-hint:not([hidden])"))
+    .map(box => box.id || box.textContent.trim().slice(0, 60))"""
+NEXT_FRAME = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+CATCH_COPY = """document.addEventListener(
+    "copy", () => window.copied = document.activeElement.value ?? getSelection().toString()
+)"""
 QUERY, ANSWER = "competing risks", "14-real-cohorts.html"
+API = "book/reference/api.html"
+
+
+def solution_problems(tab: Page) -> Iterator[str]:
+    """Click on the words of each folded solution's title."""
+    for solution in tab.locator(".solution.dropdown").all():
+        words = solution.locator("> .admonition-title > :not(button)").or_(
+            solution.locator("> .admonition-title")
+        )
+        words.last.dispatch_event("click")
+        if "toggle-hidden" in solution.get_attribute("class"):
+            yield f"the title does not open it: {words.first.text_content().strip()}"
 
 
 def browser_problems(tab: Page, path: Path) -> list[str]:
@@ -41,10 +68,17 @@ def browser_problems(tab: Page, path: Path) -> list[str]:
 
     tab.on("console", logged)
     tab.on("pageerror", thrown)
+    tab.set_viewport_size(DESKTOP)
     visit(tab, path)
+    problems += solution_problems(tab)
     tab.evaluate(UNFOLD)
+    code = tab.locator("article pre").evaluate_all(SCROLLING_CODE)
+    problems += (f"code scrolls at {DESKTOP['width']} px: {line.strip()}" for line in code)
     for screen in (DESKTOP, PHONE):
         tab.set_viewport_size(screen)
+        tab.evaluate(NEXT_FRAME)
+        boxes = tab.locator("article :is(div, mjx-container)").evaluate_all(NO_HINT)
+        problems += (f"no sign that it scrolls at {screen['width']} px: {box}" for box in boxes)
         if (width := tab.evaluate("document.documentElement.scrollWidth")) > screen["width"]:
             problems.append(f"too wide: {width} px on a screen of {screen['width']}")
     problems += (f"cut off: {box}" for box in tab.locator(".admonition").evaluate_all(CLIPPED))
@@ -117,6 +151,52 @@ def navigation_problems(tab: Page, site: Path) -> Iterator[str]:
             yield f"at {screen['width']} px, {step}"
 
 
+def numbering_problems(tab: Page, site: Path) -> Iterator[str]:
+    """Compare the chapters' numbers in the menu with those of their files."""
+    visit(tab, site / "book/index.html")
+    for link in tab.locator(".bd-links a.reference").all():
+        number, title = re.match(r"\d*", link.get_attribute("href"))[0], link.text_content().strip()
+        if number and not title.startswith(f"{int(number)}. "):
+            yield f"chapter {int(number)} is listed as {title!r}"
+
+
+def download_problems(tab: Page, site: Path) -> Iterator[str]:
+    """Save chapter 1 with its .ipynb button."""
+    page = min(site.glob("book/01-*.html"))
+    notebook = site / "_sources/book" / f"{page.stem}.ipynb"
+    visit(tab, page)
+    try:
+        with tab.expect_download() as download:
+            tab.locator(".dropdown-download-buttons > button").click()
+            tab.locator("a.btn-download-notebook-button").click()
+        saved = download.value.suggested_filename, download.value.path().read_text("utf-8")
+        if saved != (notebook.name, notebook.read_text("utf-8")):
+            yield f"the .ipynb button saves something other than {notebook.name}"
+    except Error:
+        yield "the .ipynb button saves nothing"
+
+
+def api_problems(tab: Page, site: Path) -> Iterator[str]:
+    """Check that each name is listed at the top and leads to its source, and copy an example."""
+    visit(tab, site / API)
+    html = BeautifulSoup(tab.content(), "html.parser")
+    listed = {link["href"] for link in html.select(".api-names a")}
+    for entry in html.select("dl.py > dt[id]"):
+        if f"#{entry['id']}" not in listed:
+            yield f"{API}: {entry['id']} is not in the list of names"
+        is_code = {"class", "exception", "function", "method"} & {*entry.parent["class"]}
+        if is_code and not entry.select_one(".viewcode-link"):
+            yield f"{API}: {entry['id']} has no link to its source"
+    example = tab.locator("div.highlight:has(.gp):has(.go)").first
+    tab.evaluate(CATCH_COPY)
+    example.hover()
+    example.locator("button.copybtn").click()
+    copied = tab.evaluate("window.copied") or ""
+    output = example.locator(".go").last.text_content()
+    if not copied or ">>>" in copied or output in copied.splitlines():
+        yield f"{API}: copying an example gives {copied!r}"
+
+
 def main(site: Path) -> int:
     """Print each problem, and return the exit status."""
     pages = {}
@@ -124,10 +204,13 @@ def main(site: Path) -> int:
         for path in [*sorted((site / "book").rglob("*.html")), site / "search.html"]:
             found = browser_problems(tab, path)
             pages[path] = BeautifulSoup(tab.content(), "html.parser"), found
-        problems = list(navigation_problems(tab, site))
+        checks = navigation_problems, numbering_problems, download_problems, api_problems
+        problems = [problem for check in checks for problem in check(tab, site)]
     anchors = {
         path: {tag["id"] for tag in html.select("[id]")} for path, (html, _) in pages.items()
     }
+    for path in site.glob("_modules/*.html"):
+        anchors[path] = set(re.findall(r'id="(L-\d+)"', path.read_text("utf-8")))
     problems += [
         f"{path.relative_to(site)}: {problem}"
         for path, (html, found) in pages.items()

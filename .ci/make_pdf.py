@@ -16,12 +16,16 @@ from pypdf import PdfReader
 from browser import offline_tab, visit
 
 TEXT_AREA = {"width": 642, "height": 964}  # A4 less the margins of pdf.css, in CSS pixels
+NOT_PRINTED = """.headerlink, .toctree-wrapper, summary, .sd-tab-set > input, a:has(.viewcode-link),
+    .tag_hide-input > details.above-input"""
 SHRINK_TO_FIT = """() => [...document.querySelectorAll("table, div.math svg")]
     .map(e => [e, e.closest("div, section").clientWidth / e.getBoundingClientRect().width])
     .forEach(([e, ratio]) => { if (ratio < 1) e.style.zoom = 0.98 * ratio; })"""
 NUMBER_THE_CONTENTS = """pages => document.querySelectorAll("#contents a").forEach(
     link => link.dataset.page = pages[link.hash.slice(1)]
 )"""
+BROKEN_NUMBERS = """links => links.map(link => getComputedStyle(link, "::after"))
+    .filter(number => parseFloat(number.height) > 1.5 * parseFloat(number.lineHeight)).length"""
 
 
 def pages(url: str) -> Iterator[tuple[str, BeautifulSoup]]:
@@ -40,9 +44,9 @@ def anchor(url: str) -> str:
 
 
 def article(url: str, html: BeautifulSoup) -> Tag:
-    """Return a page's own content, unfolded, with links that work inside the joined document."""
+    """Return a page's own content, less its folded code, with links that work once joined."""
     content = html.select_one("article.bd-article")
-    for tag in content.select(".headerlink, .toctree-wrapper, summary, .sd-tab-set > input"):
+    for tag in content.select(NOT_PRINTED):
         tag.decompose()
     for tag in content.select("details"):
         tag.unwrap()
@@ -57,8 +61,18 @@ def article(url: str, html: BeautifulSoup) -> Tag:
     return content
 
 
-def contents(content: Tag) -> Iterator[str]:
-    """Yield the lines that list a page and its sections."""
+def parts(url: str, html: BeautifulSoup) -> dict[str, str]:
+    """Read from the menu the title of each part, by the anchor of its first page."""
+    return {
+        anchor(urljoin(url, caption.find_next("a")["href"])): caption.get_text(strip=True)
+        for caption in html.select(".bd-links p.caption")
+    }
+
+
+def contents(content: Tag, part: str | None) -> Iterator[str]:
+    """Yield the lines that list a page and its sections, under any part that it opens."""
+    if part:
+        yield f'<p class="part">{part}</p>'
     for heading in content.select("h1, h2"):
         yield (
             f'<a class="to-{heading.name}" href="#{heading.parent["id"]}" data-page="">'
@@ -72,6 +86,8 @@ def joined(site: Path) -> str:
     book = dict(pages(start))
     articles = [article(url, html) for url, html in book.items()]
     first = book[start]
+    opens = parts(start, first)
+    lines = (line for content in articles for line in contents(content, opens.get(content["id"])))
     head = first.head.select(
         "meta[charset], link[rel=stylesheet], script[src*=mathjax], "
         "script:-soup-contains('window.MathJax')"
@@ -85,7 +101,7 @@ def joined(site: Path) -> str:
         <link rel="stylesheet" href="{(site / "_static/pdf.css").as_uri()}"></head>
         <body><header id="cover"><p class="title">{title}</p>{"".join(map(str, credit))}</header>
         <nav id="contents"><h1>Contents</h1>
-        <div>{"".join(line for content in articles for line in contents(content))}</div></nav>
+        <div>{"".join(lines)}</div></nav>
         {"".join(map(str, articles))}</body></html>"""
 
 
@@ -107,6 +123,8 @@ def main(site: Path, pdf: Path) -> None:
             for name, place in draft.named_destinations.items()
         }
         tab.evaluate(NUMBER_THE_CONTENTS, numbers)
+        if tab.locator("#contents a").evaluate_all(BROKEN_NUMBERS):
+            sys.exit("Page numbers in the contents break over two lines.")
         tab.pdf(**options, outline=True, tagged=True)
     print(f"{pdf} has {len(draft.pages)} pages")
 

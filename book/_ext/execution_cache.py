@@ -10,7 +10,7 @@ from pathlib import Path
 from sphinx.application import Sphinx
 from sphinx.config import Config
 
-INPUTS = ("uv.lock", "jmlib/**/*", "studies/**/*", "benchmarks/*.csv")
+INPUTS = ("uv.lock", "jmlib/**/*", "studies/**/*", "benchmarks/*.csv", "book/_ext/kernel_*.py")
 
 
 def fingerprint(root: Path) -> str:

@@ -4,6 +4,7 @@ The page's download button and ``_build/notebooks/teacher`` get the whole chapte
 ``_build/notebooks/student`` gets an empty cell in place of each solution.
 """
 
+import json
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -68,9 +69,9 @@ def write_notebooks(
     name = f"{docname}.ipynb"
     executed = with_outputs(app, name)
     markdown = PlainMarkdown(app.env, docname)
-    sets = app.outdir.parent / "notebooks"
+    sets, download = app.outdir.parent / "notebooks", app.outdir / "_sources" / name
     for path, solutions in [
-        (app.outdir / "_sources" / name, True),
+        (download, True),
         (sets / "teacher" / Path(name).name, True),
         (sets / "student" / Path(name).name, False),
     ]:
@@ -78,6 +79,8 @@ def write_notebooks(
         notebook = new_notebook(cells=cells, metadata={"kernelspec": executed.metadata.kernelspec})
         path.parent.mkdir(parents=True, exist_ok=True)
         nbformat.write(notebook, path)
+    arguments = json.dumps([download.name, download.read_text(encoding="utf-8")])
+    Path(f"{download}.js").write_text(f"saveNotebook(...{arguments});")  # see book.js
     context["ipynb_source"] = name
 
 

@@ -15,16 +15,59 @@ from book._ext.execution_cache import fingerprint
 ROOT = Path(__file__).parents[2]
 CHAPTER = Path(__file__).with_name("chapter.md").read_text()
 FRONT_MATTER = CHAPTER.partition("(ch-demo)=")[0]
-NOISY_CHAPTER = FRONT_MATTER + (
-    "# Noisy\n\n```{code-cell} ipython3\nimport warnings\nwarnings.warn('Look out')\n```\n"
-)
+UNLUCKY_CHAPTER = """# Unlucky
+
+```{code-cell} ipython3
+import warnings
+warnings.warn("3 draws diverged")
+```
+
+```{code-cell} ipython3
+:tags: [remove-cell]
+
+import contextlib, io
+from myst_nb import glue
+
+assert 1 < 2, 1 / 0
+assert 2 < 1, "by a little"
+with contextlib.redirect_stderr(io.StringIO()):
+    assert 3 < 1
+glue("after", 42, display=False)
+```
+
+The answer is {glue:text}`after`.
+"""
+BROKEN_CHAPTER = """# Broken
+
+```{code-cell} ipython3
+:tags: [remove-cell]
+
+assert no_such_name > 0
+```
+"""
+API = """# API
+
+```{api-names}
+```
+
+```{run-times}
+```
+
+## Paths
+
+```{eval-rst}
+.. autoclass:: pathlib.Path()
+   :inherited-members:
+```
+"""
 CONTENTS = """
 format: jb-book
 root: book/index
-options: {numbered: 1}
-chapters:
-  - glob: book/0*
-  - glob: book/reference/*
+parts:
+  - {caption: One, numbered: 1, chapters: [file: book/01-tiny]}
+  - {caption: Two, numbered: 1, chapters: [glob: book/02-*]}
+  - {caption: Appendix, numbered: 1, style: alphaupper, chapters: [file: book/extra]}
+  - {caption: Reference, chapters: [glob: book/reference/*]}
 """
 
 
@@ -34,21 +77,35 @@ def book(tmp_path_factory):
     for folder in ["_ext", "_static"]:
         shutil.copytree(ROOT / "book" / folder, root / "book" / folder)
     (root / "book/reference").mkdir()
-    for name in ["_config.yml", "book/references.bib", "book/reference/bibliography.md"]:
-        shutil.copy(ROOT / name, root / name)
+    for pattern in ["_config.yml", "book/*.bib", "book/reference/bibliography.md"]:
+        for path in ROOT.glob(pattern):
+            shutil.copy(path, root / path.relative_to(ROOT))
     (root / "_toc.yml").write_text(CONTENTS)
     (root / "book/index.md").write_text("(start-here)=\n# Start here\n")
-    (root / "book/reference/api.md").write_text(FRONT_MATTER + "# API\n\n```{run-times}\n```\n")
+    (root / "book/reference/api.md").write_text(FRONT_MATTER + API)
     (root / "book/01-tiny.md").write_text(CHAPTER)
-    (root / "book/02-noisy.md").write_text(NOISY_CHAPTER)
+    (root / "book/extra.md").write_text(CHAPTER.replace("demo", "extra"))
+    (root / "book/02-prose.md").write_text("# No code\n\n$$\nx\n$$ (eq-prose)\n")
+    (root / "book/02-unlucky.md").write_text(FRONT_MATTER + UNLUCKY_CHAPTER)
+    (root / "book/02-wrong.md").write_text(FRONT_MATTER + BROKEN_CHAPTER)
     return root
 
 
-def build_page(root, page):
+@pytest.fixture(scope="module")
+def whole(book, tmp_path_factory):
+    """The built book, without the chapters that fail."""
+    failing = shutil.ignore_patterns("02-unlucky.md", "02-wrong.md", "_build")
+    root = shutil.copytree(book, tmp_path_factory.mktemp("whole") / "book", ignore=failing)
+    result = build_page(root, "")
+    assert result.returncode == 0, result.stderr
+    return root / "_build"
+
+
+def build_page(root, page, strict=True, flags=("--all", "--warningiserror", "--keep-going")):
     command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()"]
     return subprocess.run(
-        [*command, "build", root, "--all", "--warningiserror", "--keep-going"],
-        env=os.environ | {"BOOK_PAGE": page},
+        [*command, "build", root, *flags],
+        env=os.environ | {"BOOK_PAGE": page, "BOOK_STRICT": "1" if strict else ""},
         capture_output=True,
         text=True,
         check=False,
@@ -57,6 +114,10 @@ def build_page(root, page):
 
 def sources(path):
     return "\n".join(cell.source for cell in nbformat.read(path, as_version=4).cells)
+
+
+def html(path):
+    return BeautifulSoup(path.read_text(encoding="utf-8"), "html.parser")
 
 
 def test_one_page_builds_alone_and_gives_readable_notebooks(book):
@@ -73,6 +134,7 @@ def test_one_page_builds_alone_and_gives_readable_notebooks(book):
     assert "Exercise 1.1 (The spread)" in student
     assert "marker.std" not in student
     assert "1.85" not in student
+    assert "ax.hist(marker)" in student  # the page folds it
 
     site = book / "_build/html"
     assert "_sources/book/01-tiny.ipynb" in (site / "book/01-tiny.html").read_text()
@@ -86,28 +148,67 @@ def test_notebooks_keep_their_outputs_when_the_page_comes_from_the_cache(book):
         assert "image/png" in (book / f"_build/notebooks/{audience}/01-tiny.ipynb").read_text()
 
 
-def test_a_whole_book_lists_its_run_times_and_links_only_to_notebooks_that_exist(book, tmp_path):
-    root = shutil.copytree(
-        book, tmp_path / "whole", ignore=shutil.ignore_patterns("02-*", "_build")
-    )
-    result = build_page(root, "")
-    assert result.returncode == 0, result.stderr
-
-    page = BeautifulSoup((root / "_build/html/book/reference/api.html").read_text(), "html.parser")
+def test_a_whole_book_lists_its_run_times_and_links_only_to_notebooks_that_exist(whole):
+    page = html(whole / "html/book/reference/api.html")
     rows = [[cell.get_text() for cell in row("td")] for row in page.select("article tbody tr")]
-    assert [title for title, _ in rows] == ["1. A tiny chapter", "All"]
-    assert rows[0][1].isdigit()
-    assert rows[0][1] == rows[1][1]
+    assert [title for title, _ in rows] == ["1. A tiny chapter", "A. A tiny chapter", "All"]
+    assert int(rows[0][1]) + int(rows[1][1]) == pytest.approx(int(rows[2][1]), abs=1)
 
-    assert [path.name for path in root.glob("_build/notebooks/teacher/*")] == ["01-tiny.ipynb"]
-    teacher = sources(root / "_build/notebooks/teacher/01-tiny.ipynb")
-    assert "the API (in the book)" in teacher
+    notebooks = sorted(path.name for path in whole.glob("notebooks/teacher/*"))
+    assert notebooks == ["01-tiny.ipynb", "extra.ipynb"]
+    assert "the API (in the book)" in sources(whole / "notebooks/teacher/01-tiny.ipynb")
 
 
-def test_a_warning_in_a_cell_fails_the_build(book):
-    result = build_page(book, "book/02-noisy.md")
+def test_chapters_number_on_across_the_parts_and_the_appendix_has_letters(whole):
+    prose = html(whole / "html/book/02-prose.html").article
+    assert prose.h1.get_text().startswith("2. No code")
+    assert prose.select_one(".eqno").get_text().startswith("(2.1)")
+    appendix = sources(whole / "notebooks/teacher/extra.ipynb")
+    for text in [r"\tag{A.1}", "Fig. A.1 Sim", "Exercise A.1"]:
+        assert text in appendix
+
+
+def test_the_api_lists_its_names_and_links_an_inherited_method_to_its_source(whole):
+    page = html(whole / "html/book/reference/api.html")
+    assert {"Path", "with_suffix"} <= {link.get_text() for link in page.select(".api-names a")}
+    link = page.find(id="pathlib.Path.with_suffix").select_one("a:has(.viewcode-link)")
+    file, line = link["href"].split("#")
+    source = html(whole / "html/book/reference" / file)
+    assert "def with_suffix(" in source.find(id=line).get_text()
+
+
+def test_an_unlucky_draw_passes_a_readers_build_and_fails_a_strict_one_from_the_same_cache(book):
+    lenient = build_page(book, "book/02-unlucky.md", strict=False)
+    assert lenient.returncode == 0, lenient.stderr
+    assert "may not match your draws. Failed assertion: 2 < 1 by a little" in lenient.stdout
+    page = html(book / "_build/html/book/02-unlucky.html").article.get_text()
+    assert "The answer is 42" in page
+    assert "UserWarning: 3 draws diverged" in page
+    assert "Failed assertion" not in page
+
+    strict = build_page(book, "book/02-unlucky.md")
+    assert "Using cached notebook" in strict.stdout
+    assert strict.returncode != 0
+    for text in ["stderr was found", "Failed assertion: 2 < 1", "Failed assertion: 3 < 1"]:
+        assert text in strict.stderr
+    assert "1 < 2" not in strict.stderr
+
+
+def test_a_real_error_fails_even_a_build_that_ignores_warnings(book):
+    result = build_page(book, "book/02-wrong.md", strict=False, flags=["--all"])
     assert result.returncode != 0
-    assert "stderr was found" in result.stderr
+    assert "NameError" in result.stderr
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+@pytest.mark.parametrize(
+    ("goals", "strict"), [("book", False), ("pdf", False), ("page", True), ("pdf check-book", True)]
+)
+def test_which_targets_are_strict(goals, strict):
+    command = ["make", "--question", "--print-data-base", "PAGE=book/index.md", *goals.split()]
+    bare = {"PATH": os.environ["PATH"]}
+    result = subprocess.run(command, cwd=ROOT, env=bare, capture_output=True, check=False)
+    assert (b"BOOK_STRICT := 1" in result.stdout) == strict
 
 
 def test_the_cache_key_follows_the_library_and_the_lock_file_but_not_bytecode(tmp_path):
