@@ -9,7 +9,7 @@ import re
 from sphinx.application import Sphinx
 from sphinx.errors import ExtensionError
 
-BIBLIOGRAPHY = "book/reference/bibliography"
+KEPT_WHOLE = {"book/glossary", "book/reference/bibliography"}  # terms and citations lead to these
 FENCED_BLOCK = re.compile(r"^(`{3,}).*?^\1$", re.MULTILINE | re.DOTALL)
 HEADING = re.compile(r"^(?:\(\S+\)=\n+)?#+ .*$", re.MULTILINE)
 
@@ -26,7 +26,7 @@ def setup(app: Sphinx) -> None:
     def shrink_other_pages(app: Sphinx, docname: str, source: list[str]) -> None:
         if page not in app.env.found_docs:
             raise ExtensionError(f"{page} is not among the pages of _toc.yml")
-        if docname not in {page, BIBLIOGRAPHY}:
+        if docname not in {page, *KEPT_WHOLE}:
             source[0] = outline(source[0])
 
     if page:
