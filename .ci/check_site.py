@@ -127,7 +127,6 @@ def link_problems(page: Path, html: BeautifulSoup, anchors: dict[Path, set[str]]
 def navigation_problems(tab: Page, site: Path) -> Iterator[str]:
     """Use the menu, the links to the next and previous pages, and the search."""
     start, first = site / "book/index.html", "**/book/01-*.html"
-    tab.set_default_timeout(15_000)
     for screen in (PHONE, DESKTOP):
         tab.set_viewport_size(screen)
         visit(tab, start)
