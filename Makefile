@@ -7,8 +7,14 @@ UV := .uv/bin/uv
 BIN := .venv/bin
 ENV := .venv/.synced
 BUILD := $(BIN)/jupyter-book build . --all --warningiserror --keep-going
+NARROW := --quiet --line-length 80 # what fits the page
 ON_CELLS := grep -l "^kernelspec:" $(or $(PAGE),book/*.md book/reference/*.md) \
 	| xargs -r $(BIN)/jupytext --quiet --pipe-fmt ipynb
+
+# For an author, a failed assertion or a sampler's warning is fatal too: see book/_ext/strict.py.
+ifneq ($(filter page check-book,$(MAKECMDGOALS)),)
+export BOOK_STRICT := 1
+endif
 
 .PHONY: book page pdf notebooks lab check-book check-notebooks test lint lint-cells format-cells clean
 
@@ -58,10 +64,10 @@ lint: lint-cells
 # These two take every page's code cells, or those of one PAGE.
 lint-cells: $(ENV)
 	$(ON_CELLS) \
-		--check "$(BIN)/ruff check --quiet {}" --check "$(BIN)/ruff format --quiet --diff {}"
+		--check "$(BIN)/ruff check $(NARROW) {}" --check "$(BIN)/ruff format $(NARROW) --diff {}"
 
 format-cells: $(ENV)
-	$(ON_CELLS) --pipe "$(BIN)/ruff format --quiet {}"
+	$(ON_CELLS) --pipe "$(BIN)/ruff format $(NARROW) {}"
 
 clean:
 	rm -rf _build
