@@ -10,6 +10,10 @@ import jmlib as jm
 _LINEAR = "log(bili) ~ year + (year | id)"
 _SPLINE = "log(bili) ~ ns(year, 2) + (ns(year, 2) | id)"
 _DEATH = "Surv(followup, died) ~ drug + age + sex + "
+_HEPATOMEGALY, _ASCITES = (
+    jm.Marker(f"{sign} == 'yes' ~ year + (year | id)", name=sign, family="bernoulli")
+    for sign in ("hepatomegaly", "ascites")
+)
 
 SHARED: dict[str, tuple[Any, Any]] = {
     "aids": (
@@ -30,6 +34,15 @@ SHARED: dict[str, tuple[Any, Any]] = {
             c: f"Surv(followup, status == '{c}') ~ age + drug + value(bili)"
             for c in ("dead", "transplant")
         },
+    ),
+    "pbc_binary": (_HEPATOMEGALY, _DEATH + "value(hepatomegaly)"),
+    "pbc_three_markers": (
+        [_LINEAR, _HEPATOMEGALY, _ASCITES],
+        _DEATH + "value(bili) + value(hepatomegaly) + value(ascites)",
+    ),
+    "pbc_counts": (
+        [_LINEAR, jm.Marker("platelets ~ year + (year | id)", family="poisson")],
+        _DEATH + "value(bili) + value(platelets)",
     ),
 }
 """The models that JMbayes2 fits too."""

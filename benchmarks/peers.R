@@ -6,10 +6,13 @@ setwd(args[1]); case <- args[2]; tool <- args[3]; seed <- as.integer(args[4])
 suppressMessages(library(tool, character.only = TRUE))
 subjects <- read.csv("subjects.csv", stringsAsFactors = TRUE)
 subjects <- subjects[order(subjects$id), ]  # both packages match the tables by position
-visits <- merge(read.csv("visits.csv"), subjects, by = "id")
+visits <- merge(read.csv("visits.csv", na.strings = ""), subjects, by = "id")
 time_var <- if (case == "aids") "month" else "year"
 visits <- visits[order(visits$id, visits[[time_var]]), ]
 visits$y <- if (case == "aids") sqrt(visits$cd4) else log(visits$bili)
+for (sign in intersect(c("hepatomegaly", "ascites"), names(visits))) {
+  visits[[sign]] <- as.numeric(visits[[sign]] == "yes")
+}
 
 timings <- NULL
 timed <- function(operation, expression) {
@@ -18,17 +21,27 @@ timed <- function(operation, expression) {
   value
 }
 
+generalised <- function(marker, family) {
+  mixed_model(reformulate("year", marker), random = ~ year | id, data = visits, family = family)
+}
+
 fit_model <- function() {
   mixed <- if (case == "aids") {
     lme(y ~ month + month:drug, random = ~ month | id, data = visits)
   } else if (case %in% c("pbc_spline", "pbc_slope", "pbc_average")) {
     lme(y ~ ns(year, 2), random = ~ ns(year, 2) | id, data = visits,
         control = lmeControl(opt = "optim"))
+  } else if (case == "pbc_binary") {
+    generalised("hepatomegaly", binomial())
   } else {
     lme(y ~ year, random = ~ year | id, data = visits)
   }
   if (case == "pbc_two_markers") {
     mixed <- list(mixed, lme(albumin ~ year, random = ~ year | id, data = visits))
+  } else if (case == "pbc_three_markers") {
+    mixed <- list(mixed, generalised("hepatomegaly", binomial()), generalised("ascites", binomial()))
+  } else if (case == "pbc_counts") {
+    mixed <- list(mixed, generalised("platelets", poisson()))
   }
   cox <- if (case == "aids") {
     coxph(Surv(followup, died) ~ drug, data = subjects, x = TRUE)

@@ -63,6 +63,10 @@ class Evaluator:
         self._effort, self._entry_effort = np.full(len(cohort), float(effort)), effort
         nodes = self._nodes(self._episodes, self._effort)
         sizes = np.bincount(nodes.subject[nodes.event == 0], minlength=len(cohort))
+        for marker in spec.markers:  # rows that are scored one by one take time too, tails most
+            points, y = marker.readings(cohort)
+            rows = (not marker.is_plain) + 3 * np.abs(marker.reading.setting(points).side(y))
+            sizes = sizes + np.bincount(points.subject, rows, len(cohort))
         self._seating = Seating(follow_up.exit, sizes, spec.stratum(cohort))
         self._central: Draws
         self._short: np.ndarray
@@ -130,10 +134,11 @@ class Evaluator:
         return self._hazards(self._episodes[:1], self._effort)
 
     def guided(self, central: Draws) -> "Evaluator":
-        """Take the guide at one draw, and at the likeliest effects there. This changes z."""
+        """Take the guide at one draw, and at likely effects there. This changes z."""
         if self.data.scores is None:
             return self
-        effects = Integrator(self.data, self._seating, central).around_mode(central, 0)[0, 0]
+        integrator = Integrator(self.data, self._seating, central)
+        effects = integrator.around_mode(central, min(self.spec.effects.size, 3) ** 0.5 / 1.15)[0]
         centre = Centre(self.spec.position, central.theta[0], effects)
         return self._changed(_guide=guide(self.spec.markers, self.cohort, centre))
 

@@ -28,7 +28,7 @@ from jmlib.model.serial import forecast
 
 
 class Centre(NamedTuple):
-    """Central parameters with their positions, and each subject's likeliest effects at them."""
+    """Central parameters with their positions, and likely effects at them, by point and subject."""
 
     position: dict[Key, int]
     theta: np.ndarray
@@ -128,10 +128,11 @@ def _of_marker(marker: MarkerModel, cohort: Cohort, centre: Centre | None) -> It
     if marker.is_plain and exact.all():
         return
     if centre is not None:
-        at = marker.given(points, *centre[:2], centre.effects[subject])
+        at = marker.given(points, *centre[:2], centre.effects[:, subject])
         pseudo, weight = family.working(y, at, side)
         for column, (_, effect, _) in zip(slopes.matrix.T, slopes.coefficients, strict=True):
-            weight = weight * np.exp(-column * centre.effects[subject, effect] * (effect != own))
+            weight = weight * np.exp(-column * centre.effects[:, subject, effect] * (effect != own))
+        pseudo, weight = np.average(pseudo, 0, weight), weight.mean(axis=0)
     elif marker.variance_keys:
         pseudo, weight = y, np.ones(len(y))
     else:
@@ -141,8 +142,9 @@ def _of_marker(marker: MarkerModel, cohort: Cohort, centre: Centre | None) -> It
         )
     table = np.c_[mean.matrix, pseudo - setting.offset].T
     if marker.serial and centre is not None:  # what is new in each row, given the earlier ones
-        known, unsure = forecast(subject, points.time, table, np.exp(at.v), *at.shapes)
-        table, weight = table - known, 1 / (unsure + np.exp(at.v))
+        white = np.exp(np.atleast_2d(at.v).mean(axis=0))
+        known, unsure = forecast(subject, points.time, table, white, *at.shapes)
+        table, weight = table - known, 1 / (unsure + white)
         variance, own = Linear([], mean.matrix[:, :0]), -1
     table = (table * np.sqrt(weight)).T[~exact]
     working = Linear(mean.coefficients, table[:, :-1])

@@ -1,6 +1,6 @@
 """Integrals over each subject's random effects, at given parameters.
 
-They are importance sampled in the whitened z, from a normal fitted at the subject's mode. The
+They are importance sampled in the whitened z, from a normal fitted to the subject's posterior. The
 points are a scrambled Sobol sequence, the same for every subject, so a result is deterministic and
 does not depend on who else is in the data.
 """
@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, softmax
 
 from jmlib.inference.packing import Batch, Seating, by_lane, by_subject, padded
 from jmlib.inference.preconditioner import inverse_root
@@ -23,7 +23,7 @@ from jmlib.kernel.memory import Pinned, aligned
 
 TARGET_ERROR = 0.01
 """Points are added until a draw's error, as a root mean square over subjects, is below this."""
-_MOST_POINTS, _MOST_ERROR = 1024, 0.2
+_MOST_POINTS, _MOST_ERROR = 128, 0.2
 _WIDENING = 1.15
 """Keeps the importance weights bounded where an event skews the posterior."""
 
@@ -72,6 +72,8 @@ class Integrator:
         self._root = np.tile(np.eye(self._q), (len(seating.slot), 1, 1))
         self._centre = np.zeros(self._root.shape[:2])
         self._find_modes(central)
+        for _ in range(0 if data.scores is None else 2):
+            self._match_moments(central)
 
     def _find_modes(self, central: Draws) -> None:
         """Take damped Newton steps, each subject for as long as they need."""
@@ -91,6 +93,23 @@ class Integrator:
                 break
         self._centre, self._root = mode, _WIDENING * root
         self.lost = ~(best > -1e15) | step.any(axis=1)
+
+    def _match_moments(self, central: Draws) -> None:
+        """Move to each subject's mean and covariance, which a skewed or heavy tail takes elsewhere."""
+        points = 1.3 * normal_points(self._q, 1, 256)
+        logs = self._for_all(central, points, DENSITY)[0].T + np.vecdot(points, points) / (
+            2 * 1.3**2
+        )
+        weights = np.nan_to_num(softmax(logs, axis=1))
+        # With few points that count, lean towards the present fit.
+        trust = 1 / (1 + 2 * self._q * np.vecdot(weights, weights))[:, None]
+        mean = weights @ points[0]
+        second = np.tensordot(weights, points[0, :, None] * points[0, ..., None], 1)
+        spread = trust[..., None] * _WIDENING**2 * (second - mean[:, None] * mean[..., None])
+        self._centre = self._centre + np.matvec(self._root, trust * mean)
+        self._root = self._root @ np.linalg.cholesky(
+            spread + (1.001 - trust[..., None]) * np.eye(self._q)
+        )
 
     def _at(
         self,
@@ -171,7 +190,7 @@ class Integrator:
             if (
                 (typical := np.sqrt(np.mean(error**2))) < TARGET_ERROR
                 or points
-                or count >= _MOST_POINTS
+                or count >= (_MOST_POINTS if typical < _MOST_ERROR / 4 else 8 * _MOST_POINTS)
             ):
                 break
             count *= 2

@@ -16,7 +16,7 @@ LOGISTIC, POISSON, GAP, CLOGLOG, NEGATIVE_BINOMIAL, GAMMA, BETA = range(7)
 NORMAL, NORMAL_TAIL, STUDENT, STUDENT_TAIL, SERIAL = range(7, 12)
 
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
-_NODES, _WEIGHTS = (tuple(array) for array in roots_legendre(24))
+_NODES, _WEIGHTS = (tuple(array) for array in roots_legendre(16))
 
 # (x + 4) Φ(−x) / φ(x) is smooth in t = (x − 4) / (x + 4), from x = 0 to infinity.
 _scaled_mills = polynomial(
@@ -76,7 +76,7 @@ def _student_tail(z: Lanes, nu: float, k: Lanes, k_slope: Lanes) -> tuple[Lanes,
     """
     square = nu * log(1.0 + z * z / nu)
     start = sqrt(square)
-    half, mass, moment = 0.5 * (sqrt(square + 56.0) - start), lanes(0.0), lanes(0.0)
+    half, mass, moment = 0.5 * (sqrt(square + 44.0) - start), lanes(0.0), lanes(0.0)
     for node in range(len(_NODES)):
         u = start + half * (1 + _NODES[node])
         loss = _one_minus_exp(u * u / nu)

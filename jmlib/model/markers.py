@@ -182,9 +182,9 @@ class MarkerModel:
             named = [column.labels[code] for code in column.used]
             if len(named) <= FEW_GROUPS and np.isnan(column.parsed[column.used]).all() and named:
                 raise DataError(
-                    f"Column {column.name!r} holds text ({first_few(map(repr, named))}). For yes or "
-                    f'no, write ({column.name} == {max(named)!r}) with family="bernoulli"; for '
-                    'grades, make it an ordered categorical, with family="cumulative".'
+                    f"Column {column.name!r} holds text ({first_few(map(repr, named))}). For yes "
+                    f'or no, write ({column.name} == {max(named)!r}) with family="bernoulli"; '
+                    'for grades, make it an ordered categorical, with family="cumulative".'
                 )
         if self.graded:
             self.reading.learn_grades(cohort.at_visits(self.reading.measured(cohort)))

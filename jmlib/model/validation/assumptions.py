@@ -12,7 +12,7 @@ from jmlib.model.markers import MarkerModel
 from jmlib.model.priors.rough import mixed_model
 
 _FEW_VALUES, _PILE = 6, 0.08
-_FAR, _DOMINANT = 12, 0.5
+_FAR, _GAP, _DOMINANT = 10, 2.2, 0.3
 _DENSE, _CORRELATED = 20, 0.45
 _ANYWAY = 'To fit normal errors all the same, write jm.Marker(formula, family="gaussian").'
 
@@ -35,7 +35,8 @@ def _refuse_few_values(marker: MarkerModel, y: np.ndarray) -> None:
         family = '"bernoulli", on 0 and 1' if len(values) == 2 else '"cumulative", for grades'
         raise DataError(
             f"{marker.response.text} has only {len(values)} different values in {len(y):,} "
-            f"readings, so it is far from normal. Use jm.Marker(formula, family={family}). {_ANYWAY}"
+            f"readings, so it is far from normal. Use jm.Marker(formula, family={family}). "
+            + _ANYWAY
         )
 
 
@@ -47,10 +48,10 @@ def _refuse_pile(marker: MarkerModel, y: np.ndarray, exact: np.ndarray) -> None:
         if counts[end] >= max(_PILE * len(y), 2 * ENOUGH, 2.5 * next_ones.max(initial=0)):
             counted = ' If they are counts, use family="negativebinomial".' if whole else ""
             raise DataError(
-                f"{counts[end] / len(y):.0%} of the readings of {name} are piled at their "
-                f"{'least' if end == 0 else 'greatest'} value, {values[end]:.6g}. If that is a limit "
-                f"of detection, write censored({name}, {side}={values[end]:.10g}) ~ ...{counted} If "
-                f"it is a code for missing, remove it. {_ANYWAY}"
+                f"{counts[end] / len(y):.0%} of the readings of {name} are piled at one end, at "
+                f"{values[end]:.6g}. If that is a limit of detection, write censored({name}, "
+                f"{side}={values[end]:.10g}) ~ ...{counted} If it is a code for missing, remove "
+                f"it. {_ANYWAY}"
             )
 
 
@@ -66,14 +67,18 @@ def _refuse_outliers(marker: MarkerModel, points: Points, y: np.ndarray) -> None
     # Some subjects vary more than others, or change faster, in many of their readings.
     personal = pd.Series(distance).groupby(points.subject).transform("quantile", 0.6, "lower")
     far = distance > _FAR * np.fmax(usual, np.where(size > 2, personal / 0.84, 0))
-    far &= strange > distance / 2  # of two that disagree, it is the stranger one
-    if usual > 0 and np.sum(distance[far] ** 2) > _DOMINANT * np.sum(
-        distance**2 / (1 + (size == 2))
-    ):
+    # The long tail of a skewed marker thins out gradually. Codes repeat, and slips stand apart.
+    ordered = np.sort(strange)[-len(y) // 4 :]
+    apart = strange >= ordered[1:][ordered[1:] > _GAP * ordered[:-1]].min(initial=np.inf)
+    far &= apart | (pd.Series(far).groupby(y).transform("sum").to_numpy() >= 3) & (
+        strange > distance / 2
+    )
+    if usual > 0 and np.sum(distance[far] ** 2) > _DOMINANT * np.sum(distance**2):
         worst = np.argsort(-distance * far)[: far.sum()]
+        values = first_few(f"{value:.6g}" for value in y[worst])
         raise DataError(
-            f"Most of the scatter of {marker.response.text} within subjects comes from {far.sum():,} "
-            f"of its {len(y):,} readings ({first_few(f'{value:.6g}' for value in y[worst])}; id "
+            f"Much of the scatter of {marker.response.text} within subjects comes from "
+            f"{far.sum():,} of its {len(y):,} readings ({values}; id "
             f"{first_few(points.cohort.ids[points.subject[worst]])}), which would shrink its "
             "association. Correct mistakes and codes for missing; take logs of a skewed marker; or "
             f'allow for outliers with jm.Marker(formula, family="t"). {_ANYWAY}'
