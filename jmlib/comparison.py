@@ -46,7 +46,9 @@ def compare(fits: Mapping[str, JointFit], *, part: str = "joint") -> pd.DataFram
         Fits by name. They must share their subjects, outcomes and unit of time, and for the joint
         score their readings and marker scales too.
     part : {"joint", "event"}
-        Score all of a subject's data, or their outcome given their readings.
+        Score all of a subject's data, or their outcome given their readings. ``"event"`` is given
+        every reading up to the event, and so how long the subject lasted: it does not measure
+        forecasts. To learn which model predicts better, use `jmlib.accuracy.evaluate`.
 
     Returns
     -------

@@ -107,13 +107,15 @@ class JointFit(description.Described):
         covariates: pd.DataFrame | None = None,
         scenario: Mapping[str, Any] | None = None,
         level: float = 0.95,
+        draws: int | None = None,
+        seed: Seed = 0,
     ) -> pd.DataFrame:
         """Predict the chance of staying free of every event, for those who are at a landmark.
 
         Subjects may be new or known; the model is not refitted. Nothing later than the landmark
         is used: not later visits or covariates, not the outcome, not a later start of treatment.
         With ``(1 | centre)``, a fitted centre has its own effect, and a new one is averaged over.
-        The result is deterministic, and the same for a subject alone as among others.
+        The summary is deterministic, and the same for a subject alone as among others.
 
         Parameters
         ----------
@@ -130,8 +132,16 @@ class JointFit(description.Described):
             The future. ``{"start": 6}`` starts at time 6 a treatment, ``after(start)``, that has
             not started by the landmark; ``{"smoking": 0}`` changes a column of `covariates` at
             the landmark. By default everything stays as it was at the landmark.
+            ``{"drug": "ddI"}`` sets a baseline covariate. The subject's random effects are learnt
+            under their own value, and the forecast is as if they had always had the other one and
+            reached the landmark: it is not a switch at the landmark.
+            A list, as in ``{"drug": ["ddI", "ddC"]}``, gives rows for each value and for its
+            difference from the last, told apart by a column ``scenario``.
         level : float
             The probability of the interval, which is over the parameters and the random effects.
+        draws, seed : int, optional
+            Return so many draws, in the columns ``draw`` and ``value``, and not their summary.
+            A draw has the same parameters for all subjects, and their own random effects.
 
         Returns
         -------
@@ -152,7 +162,8 @@ class JointFit(description.Described):
         0   2   6.0   0.9    0.9    1.0
         """
         known = history(self._fitted.spec, visits, subjects, covariates, landmark, scenario)
-        return predictions.survival(self._fitted.opened, known, times, horizon, level)
+        wanted = predictions.Wanted(level, draws, seed)
+        return predictions.survival(self._fitted.opened, known, times, horizon, wanted)
 
     def predict_incidence(
         self,
@@ -165,6 +176,8 @@ class JointFit(description.Described):
         covariates: pd.DataFrame | None = None,
         scenario: Mapping[str, Any] | None = None,
         level: float = 0.95,
+        draws: int | None = None,
+        seed: Seed = 0,
     ) -> pd.DataFrame:
         """Predict the chance of each cause by some times, allowing for the others.
 
@@ -172,7 +185,8 @@ class JointFit(description.Described):
         The means of all causes and of survival sum to 1.
         """
         known = history(self._fitted.spec, visits, subjects, covariates, landmark, scenario)
-        return predictions.incidence(self._fitted.opened, known, times, horizon, level)
+        wanted = predictions.Wanted(level, draws, seed)
+        return predictions.incidence(self._fitted.opened, known, times, horizon, wanted)
 
     def predict_marker(
         self,
@@ -185,6 +199,8 @@ class JointFit(description.Described):
         covariates: pd.DataFrame | None = None,
         scenario: Mapping[str, Any] | None = None,
         level: float = 0.95,
+        draws: int | None = None,
+        seed: Seed = 0,
         marker: str | None = None,
         scale: str = "modelled",
         noise: bool = False,
@@ -205,8 +221,9 @@ class JointFit(description.Described):
             Whether to predict a reading, and not the true value.
         """
         known = history(self._fitted.spec, visits, subjects, covariates, landmark, scenario)
+        wanted = predictions.Wanted(level, draws, seed)
         return predictions.markers(
-            self._fitted.opened, known, times, horizon, level, marker, scale, noise
+            self._fitted.opened, known, times, horizon, wanted, marker, scale, noise
         )
 
     def integration_error(self, part: str = "joint") -> pd.Series:
@@ -227,7 +244,8 @@ class JointFit(description.Described):
         Parameters
         ----------
         part : {"joint", "event"}
-            Score all of a subject's data, or their outcome given their readings.
+            Score all of a subject's data, or their outcome given all their readings. Neither
+            measures forecasts, which `jmlib.accuracy.evaluate` does.
 
         Returns
         -------

@@ -1,6 +1,7 @@
 """The joint model: a specification, its data and its priors."""
 
 from collections.abc import Mapping
+from copy import copy, deepcopy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -121,6 +122,12 @@ class JointModel(description.Described):
         model._prepare(spec, *given)
         return model
 
+    def _rebuilt(self, *tables: pd.DataFrame) -> "JointModel":
+        """Build the same model of other subjects. It keeps the origin, and learns all else anew."""
+        spec, priors = deepcopy(self._as_given)
+        spec.given_origin = self._spec.origin
+        return self._from_specification(spec, *[*tables, None][:3], priors)
+
     def _prepare(
         self,
         spec: Specification,
@@ -129,7 +136,9 @@ class JointModel(description.Described):
         covariates: pd.DataFrame | None,
         priors: Mapping[Key, Any] | None,
     ) -> None:
+        self._as_given = deepcopy(spec), dict(priors or {})
         cohort = spec.read(visits, subjects, covariates, spec.outcome.names)
+        self._tables = tuple(copy(t) for t in (visits, subjects, covariates) if t is not None)
         follow_up, priors = spec.follow_up(cohort), priors or {}
         refuse_mistakes(spec, cohort, follow_up)
         spec.learn(cohort, follow_up, priors)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from jmlib.data.cohort import Times
+from jmlib.data.cohort import Cohort, Times
 from jmlib.data.episodes import Episodes
 from jmlib.data.followup import Observed
 from jmlib.data.tables import refuse
@@ -188,10 +188,14 @@ class Evaluator:
         refuse_inaccurate(self.cohort, self._short)
         return integrator
 
-    def hazards(self, edges: np.ndarray) -> Hazards:
-        """Return the hazards between each subject's `edges`, for the integrator's batches."""
+    def hazards(self, edges: np.ndarray, cohort: Cohort | None = None) -> Hazards:
+        """Return the hazards between each subject's `edges`, for the integrator's batches.
+
+        A `cohort` gives the same subjects other covariates.
+        """
+        cohort = cohort or self.cohort
         likely = self._central.theta, self.integrator.around_mode(self._central)
-        given = self.spec, self.cohort, edges, likely, 1.5, self._seating, self._hold_at
+        given = self.spec, cohort, edges, likely, 1.5, self._seating, self._hold_at
         return hazards_between(*given)[0]
 
     def at_mean(self, theta: np.ndarray) -> tuple[Integrator, Draws]:

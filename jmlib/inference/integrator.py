@@ -60,6 +60,13 @@ def normal_points(q: int, draws: int, count: int, scramble: int = 0) -> np.ndarr
     return np.concatenate([half, -half], axis=1)
 
 
+def resampled(weights: np.ndarray, effects: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Keep one of the points for each draw and subject, chosen by their weights."""
+    below = weights.cumsum(axis=1) < rng.random((len(weights), 1, weights.shape[2]))
+    chosen = below.sum(axis=1, keepdims=True).clip(max=weights.shape[1] - 1)
+    return np.take_along_axis(effects, chosen[..., None], axis=1)
+
+
 class Integrator:
     """Importance sampling that is fitted at one central draw.
 
@@ -189,9 +196,7 @@ class Integrator:
         """Draw each subject's effects independently at each draw, by draw, subject and effect."""
         parts = []
         for _, _, weights, effects in self.weighted(draws, 32, width=self._q, generator=generator):
-            below = weights.cumsum(axis=1) < generator.random((len(weights), 1, weights.shape[2]))
-            chosen = below.sum(axis=1, keepdims=True).clip(max=weights.shape[1] - 1)
-            parts.append(np.take_along_axis(effects, chosen[..., None], axis=1)[:, 0])
+            parts.append(resampled(weights, effects, generator)[:, 0])
         return np.hstack(parts)[:, self._seating.slot]
 
     def expected(self, draws: Draws, wanted: int) -> np.ndarray:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from jmlib.data.cohort import Cohort
 from jmlib.data.followup import FollowUp, require_events
+from jmlib.data.tables import spell
 from jmlib.errors import DataError, suggest
 from jmlib.formula.evaluate import Evaluator, moments
 from jmlib.formula.outcome import Outcome
@@ -141,6 +142,12 @@ class Specification:
         With `between`, a covariate with two codes may take a value between them.
         """
         check_ranges(self._measures, cohort, self.frozen["covariates"], only, between)
+
+    def check_group(self, name: str, value: object) -> None:
+        """Refuse to set a column to a centre that was not fitted, and would pass for a new one."""
+        for levels in (each.levels for each in self.groupings if each.column == name):
+            if spell(value).strip() not in levels:
+                raise ValueError(f"No {name} {value!r} was fitted. {suggest(value, levels)}")
 
     @property
     def predictors(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,14 @@ from jmlib.model.specification import Specification
 _GRID = 21
 
 
+class Known(NamedTuple):
+    """Some subjects' histories and landmarks, and the same subjects under each named scenario."""
+
+    cohort: Cohort
+    at: np.ndarray
+    futures: dict[str, Cohort]
+
+
 def history(
     spec: Specification,
     visits: pd.DataFrame,
@@ -31,7 +39,7 @@ def history(
     covariates: pd.DataFrame | None,
     landmark: float | str,
     scenario: Mapping[str, Any] | None,
-) -> tuple[Cohort, np.ndarray]:
+) -> Known:
     """Read the tables up to each subject's landmark, and return them with the landmarks.
 
     Subjects who enter after their landmark are left out. They are in the tables only because they
@@ -60,24 +68,45 @@ def history(
     if (waiting := entry > rounded_up(at)).all():
         remedy = "Choose a later landmark or, to predict all the same, drop the entry column."
         refuse("The landmark precedes the subject's entry", cohort.ids, remedy)
-    cohort = as_known(spec, with_subjects(cohort, ~waiting), at := at[~waiting], scenario or {})
+    cohort = as_known(spec, with_subjects(cohort, ~waiting), at := at[~waiting], {})
     spec.check_covariates(cohort)
     _warn_of_strange_readings(spec, cohort)
-    return cohort, at
+    futures = {}
+    for label, plan in _alternatives(scenario or {}).items():
+        futures[label] = as_known(spec, cohort, at, plan) if plan else cohort
+        spec.check_covariates(futures[label], plan)
+    return Known(cohort, at, futures)
+
+
+def _alternatives(scenario: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    """Spell out a scenario in which some columns have lists of values, which are read in step."""
+    lists = {name: list(values) for name, values in scenario.items() if np.ndim(values)}
+    if not lists:
+        return {"": scenario}
+    counts, plans = {len(values) for values in lists.values()}, {}
+    for values in zip(*lists.values(), strict=False):
+        chosen = dict(zip(lists, values, strict=True))
+        plans[", ".join(f"{k} = {v}" for k, v in chosen.items())] = {**scenario, **chosen}
+    if counts != {len(plans)} or len(plans) < 2:
+        raise ValueError(
+            "To compare scenarios, give a list of two or more different values. Several lists "
+            "must be equally long."
+        )
+    return plans
 
 
 def as_known(
     spec: Specification, cohort: Cohort, at: np.ndarray, scenario: Mapping[str, Any]
 ) -> Cohort:
     """Forget all that follows each subject's time, and put the scenario in its place."""
-    allowed, known = [*spec.moments, *cohort.varying], rounded_up(at)
+    allowed, known = list(dict.fromkeys([*spec.predictors, *spec.moments])), rounded_up(at)
     visits, changes = cohort.visits, cohort.changes
     cohort = with_visits(cohort, np.flatnonzero(visits.time <= known[visits.subject]))
     cohort = with_changes(cohort, np.flatnonzero(changes.time <= known[changes.subject]))
     check_changes(cohort, at if spec.outcome.entry else np.full(len(at), spec.origin))
     for name in set(scenario) - set(allowed):
         raise ValueError(
-            f"A scenario sets the times in after() and since(), and the columns of covariates=, "
+            f"A scenario sets the model's covariates, and the times in after() and since(), "
             f"and {name!r} is neither. {suggest(name, allowed) if allowed else ''}"
         )
     for name in spec.moments:
@@ -88,6 +117,9 @@ def as_known(
         if np.any(~(seen <= known) & (planned < at)):
             raise ValueError(f"The scenario's {name}, {planned:g}, precedes the landmark.")
         cohort = with_values(cohort, name, np.where(seen <= known, seen, float(planned)))
+    for name in set(scenario) - {*spec.moments, *cohort.varying}:
+        spec.check_group(name, scenario[name])
+        cohort = with_values(cohort, name, scenario[name])
     if changed := {name: scenario[name] for name in cohort.varying if name in scenario}:
         cohort = with_later_values(cohort, np.nextafter(known, np.inf), changed)
     return cohort

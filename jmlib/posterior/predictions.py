@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,31 +12,49 @@ from jmlib.data.cohort import Cohort, Times
 from jmlib.data.followup import FollowUp, Observed
 from jmlib.formula.invert import invert
 from jmlib.inference.evaluator import Evaluator
-from jmlib.inference.integrator import normal_points
+from jmlib.inference.integrator import normal_points, resampled
 from jmlib.inference.packing import Batch
 from jmlib.kernel.jobs import Draws
 from jmlib.posterior import risks
 from jmlib.posterior.fitted import Fitted
-from jmlib.posterior.landmark import target_times
+from jmlib.posterior.landmark import Known, target_times
 from jmlib.posterior.summaries import tails
+from jmlib.seeds import Seed
 
 _DRAWS, _POINTS = 1000, 16
+_DRAWS_FOR_MEANS = 128
 _SHARING_INTERVALS = 16
 _ESTIMATES = ["mean", "lower", "upper"]
 
-type Known = tuple[Cohort, np.ndarray]
-"""Some subjects' histories, and their landmarks."""
 type Quantity = Callable[[np.ndarray, Batch], np.ndarray]
-"""From a batch's effects to values by ..., draw, point and subject."""
+"""From a batch's effects to values by scenario, ..., draw, point and subject."""
 
 
-def _summarise(values: np.ndarray, weights: np.ndarray, level: float) -> np.ndarray:
+class Wanted(NamedTuple):
+    """A mean with an interval, a mean alone if there is no `level`, or else so many `draws`."""
+
+    level: float | None
+    draws: int | None = None
+    seed: Seed = 0
+
+    def parameters(self, fit: Fitted) -> Draws:
+        """Return the posterior draws that this takes."""
+        if self.draws is None:
+            return fit.draws(_DRAWS_FOR_MEANS if self.level is None else _DRAWS)
+        if type(self.draws) is bool or self.draws not in range(1, len(fit.theta) + 1):
+            raise ValueError(f"draws is a number from 1 to the fit's {len(fit.theta):,}.")
+        return fit.draws(int(self.draws))
+
+
+def _summarise(values: np.ndarray, weights: np.ndarray, level: float | None) -> np.ndarray:
     """Return the weighted mean and interval along the last axis, as a new last axis."""
+    mean = np.vecdot(values, weights) / np.vecdot(np.ones(values.shape[-1]), weights)
+    if level is None:
+        return mean[..., None]
     order = np.argsort(values, axis=-1)
     mass = np.take_along_axis(np.broadcast_to(weights, values.shape), order, -1).cumsum(axis=-1)
     ranks = np.stack([np.argmax(mass >= p, axis=-1) for p in tails(level)], axis=-1)
     limits = np.take_along_axis(values, np.take_along_axis(order, ranks, -1), -1)
-    mean = np.vecdot(values, weights) / np.vecdot(np.ones(values.shape[-1]), weights)
     return np.concatenate([mean[..., None], limits], axis=-1)
 
 
@@ -45,28 +63,48 @@ def _event_free(fit: Fitted, cohort: Cohort, at: np.ndarray) -> Evaluator:
     return Evaluator(fit.spec, observed, effort=1.5, fitted=False).refined(fit.central)
 
 
-def _expect(evaluator: Evaluator, draws: Draws, quantity: Quantity, level: float) -> np.ndarray:
-    """Summarise a quantity over the parameters and each subject's effects, a batch at a time."""
+def _expect(evaluator: Evaluator, draws: Draws, quantity: Quantity, wanted: Wanted) -> np.ndarray:
+    """Summarise a quantity over the parameters and each subject's effects, a batch at a time.
+
+    The result is by subject, scenario, ..., and estimate or draw. After the scenarios come their
+    differences from the last.
+    """
     parts, order = [], []
-    for batch, _, weights, effects in evaluator.integrator.weighted(draws, _POINTS, width=64):
+    generator = np.random.default_rng(wanted.seed) if wanted.draws else None
+    count = 2 * _POINTS if generator else _POINTS
+    for batch, _, weights, effects in evaluator.integrator.weighted(
+        draws, count, width=64, generator=generator
+    ):
+        if generator:
+            effects = resampled(weights, effects, generator)
         values, n = quantity(effects, batch), len(batch.subjects)
+        if len(values) > 1:
+            values = np.concatenate([values, values[:-1] - values[-1]])
         values = np.ascontiguousarray(values.reshape(*values.shape[:-3], -1, n).mT)
-        shares = np.ascontiguousarray(weights.reshape(-1, n).T) / len(draws.theta)
-        parts.append(np.moveaxis(_summarise(values, shares, level), -2, 0))
+        if not generator:
+            shares = np.ascontiguousarray(weights.reshape(-1, n).T) / len(draws.theta)
+            values = _summarise(values, shares, wanted.level)
+        parts.append(np.moveaxis(values, -2, 0))
         order.append(batch.subjects)
     return np.concatenate(parts)[np.argsort(np.concatenate(order))]
 
 
-def _table(cohort: Cohort, times: np.ndarray, estimates: np.ndarray, **kinds: Any) -> pd.DataFrame:
-    """Lay out estimates by subject, kind and time, where `kinds` holds a label for each kind."""
-    _, count, length, _ = estimates.shape
-    columns: dict[str, Any] = {cohort.id: cohort.index.repeat(count * length)}
-    columns |= {
-        name: np.tile(np.repeat(labels, length), len(cohort)) for name, labels in kinds.items()
-    }
-    columns["time"] = np.repeat(times[cohort.listed], count, axis=0).ravel()
-    values = estimates[cohort.listed].reshape(-1, 3).T
-    return pd.DataFrame(columns | dict(zip(_ESTIMATES, values, strict=True)))
+def _table(
+    known: Known, times: np.ndarray, found: np.ndarray, wanted: Wanted, **kinds: Any
+) -> pd.DataFrame:
+    """Lay out results by subject, scenario, kind and time. `kinds` holds a label for each kind."""
+    cohort, (*first, last) = known.cohort, known.futures
+    found = found[cohort.listed][..., None] if wanted.draws else found[cohort.listed][..., None, :]
+    subject, scenario, kind, time, draw = np.indices(found.shape[:5]).reshape(5, -1)
+    columns: dict[str, Any] = {cohort.id: cohort.index[subject]}
+    if first:
+        labels = [*first, last, *(f"{label} minus {last}" for label in first)]
+        columns["scenario"] = np.array(labels)[scenario]
+    columns |= {name: np.array(labels)[kind] for name, labels in kinds.items()}
+    columns["time"] = times[cohort.listed][subject, time]
+    if wanted.draws:
+        return pd.DataFrame(columns | {"draw": draw, "value": found.ravel()})
+    return pd.DataFrame(columns | dict(zip(_ESTIMATES, found.reshape(-1, 3).T, strict=True)))
 
 
 def _curves(
@@ -74,42 +112,52 @@ def _curves(
     curve: Callable[[np.ndarray], np.ndarray],
     known: Known,
     times: np.ndarray,
-    level: float,
+    wanted: Wanted,
 ) -> np.ndarray:
-    (cohort, at), draws = known, fit.draws(_DRAWS)
+    (cohort, at, futures), draws = known, wanted.parameters(fit)
     if np.any(times < at[:, None]):
         raise ValueError(
             "Risks are predicted from the landmark on, and some times precede it. "
             "To count from the landmark, give horizon= and not times=."
         )
     competing = fit.spec.causes if len(fit.spec.causes) > 1 else []
-    jumps = Times.join(times for cause in competing for times in cause.breaks(cohort))
+    jumps = Times.join(t for c in competing for each in futures.values() for t in c.breaks(each))
     edges, ends = risks.subdivided(at, times, _SHARING_INTERVALS if competing else 1, jumps)
-    evaluator = _event_free(fit, *known)
-    future = evaluator.hazards(edges)
+    evaluator = _event_free(fit, cohort, at)
+    hazards = [evaluator.hazards(edges, future) for future in futures.values()]
 
     def quantity(effects: np.ndarray, batch: Batch) -> np.ndarray:
-        curves = curve(future(draws.theta, effects, batch))
-        return np.stack([curves[ends[i], ..., k] for k, i in enumerate(batch.subjects)], axis=-1)
+        values = []
+        for curves in (curve(future(draws.theta, effects, batch)) for future in hazards):
+            own = [curves[ends[i], ..., k] for k, i in enumerate(batch.subjects)]
+            values.append(np.stack(own, axis=-1))
+        return np.stack(values) if len(values) > 1 else values[0][None]
 
-    return _expect(evaluator, draws, quantity, level)
+    return _expect(evaluator, draws, quantity, wanted)
 
 
 def survival(
-    fit: Fitted, known: Known, times: ArrayLike | None, horizon: ArrayLike | None, level: float
+    fit: Fitted, known: Known, times: ArrayLike | None, horizon: ArrayLike | None, wanted: Wanted
 ) -> pd.DataFrame:
     """Predict the chance of staying free of every event."""
-    targets = target_times(fit.spec, known[1], times, horizon)
-    return _table(known[0], targets, _curves(fit, risks.survival, known, targets, level)[:, None])
+    targets = target_times(fit.spec, known.at, times, horizon)
+    found = _curves(fit, risks.survival, known, targets, wanted)
+    return _table(known, targets, found[:, :, None], wanted)
 
 
 def incidence(
-    fit: Fitted, known: Known, times: ArrayLike | None, horizon: ArrayLike | None, level: float
+    fit: Fitted, known: Known, times: ArrayLike | None, horizon: ArrayLike | None, wanted: Wanted
 ) -> pd.DataFrame:
     """Predict the chance of each cause."""
-    targets = target_times(fit.spec, known[1], times, horizon)
-    estimates = _curves(fit, risks.incidence, known, targets, level).swapaxes(1, 2)
-    return _table(known[0], targets, estimates, cause=[cause.name for cause in fit.spec.causes])
+    targets = target_times(fit.spec, known.at, times, horizon)
+    found = _curves(fit, risks.incidence, known, targets, wanted).swapaxes(2, 3)
+    return _table(known, targets, found, wanted, cause=[cause.name for cause in fit.spec.causes])
+
+
+def mean_risk(fit: Fitted, known: Known, horizon: float) -> np.ndarray:
+    """Return the mean of `incidence` by subject and cause, which needs far fewer draws."""
+    targets = target_times(fit.spec, known.at, None, horizon)
+    return _curves(fit, risks.incidence, known, targets, Wanted(None))[:, 0, 0, :, 0].clip(0, 1)
 
 
 def markers(
@@ -117,13 +165,14 @@ def markers(
     known: Known,
     times: ArrayLike | None,
     horizon: ArrayLike | None,
-    level: float,
+    wanted: Wanted,
     marker: str | None,
     scale: str,
     noise: bool,
 ) -> pd.DataFrame:
     """Predict true values or, with `noise`, readings."""
-    spec, (cohort, at), draws = fit.spec, known, fit.draws(_DRAWS)
+    spec, (cohort, at, futures), draws = fit.spec, known, wanted.parameters(fit)
+    wanted = wanted._replace(seed=(generator := np.random.default_rng(wanted.seed)))
     chosen = spec.markers if marker is None else [spec.marker(marker)]
     if scale not in ("modelled", "original"):
         raise ValueError(f'scale is "modelled" or "original", not {scale!r}.')
@@ -131,14 +180,16 @@ def markers(
     scores = normal_points(spec.effects.size + 1, len(draws.theta), _POINTS)[..., -1:]
 
     def quantity(effects: np.ndarray, batch: Batch) -> np.ndarray:
-        values = np.empty((len(chosen), targets.shape[1], *effects.shape[:3]))
+        values = np.empty((len(futures), len(chosen), targets.shape[1], *effects.shape[:3]))
         for (k, each), j in product(enumerate(chosen), range(targets.shape[1])):
-            points = cohort.at(batch.subjects, targets[batch.subjects, j])
-            y, *rest = each.predictors(points, spec.position, draws.theta[:, None], effects)
-            y = each.family.quantile(scores, y, *rest) if noise else y
-            values[k, j] = invert(each.response, y) if scale == "original" else y
+            errors = generator.normal(size=effects.shape[:3]) if wanted.draws else scores
+            for s, future in enumerate(futures.values()):
+                points = future.at(batch.subjects, targets[batch.subjects, j])
+                y, *rest = each.predictors(points, spec.position, draws.theta[:, None], effects)
+                y = each.family.quantile(errors, y, *rest) if noise else y
+                values[s, k, j] = invert(each.response, y) if scale == "original" else y
         return values
 
-    estimates = _expect(_event_free(fit, *known), draws, quantity, level)
+    found = _expect(_event_free(fit, cohort, at), draws, quantity, wanted)
     scales = [m.response.names[0] if scale == "original" else m.response.label for m in chosen]
-    return _table(cohort, targets, estimates, marker=[m.name for m in chosen], scale=scales)
+    return _table(known, targets, found, wanted, marker=[m.name for m in chosen], scale=scales)

@@ -51,6 +51,11 @@ def learn_ranges(nodes: Iterable[Node], cohort: Cohort) -> dict[str, Any]:
     return ranges
 
 
+def _is_set(node: Node, only: Collection[str], cohort: Cohort) -> bool:
+    names = set(node.names)
+    return not names.isdisjoint(only) and names <= {*cohort.constant, *cohort.varying}
+
+
 def check_ranges(
     nodes: Iterable[Node],
     cohort: Cohort,
@@ -60,7 +65,7 @@ def check_ranges(
 ) -> None:
     """Refuse values that the fit can say nothing about, and warn of doubtful ones."""
     for node in nodes:
-        if node.label not in ranges or not (only is None or set(node.names) <= set(only)):
+        if node.label not in ranges or not (only is None or _is_set(node, only, cohort)):
             continue
         (points, values), fitted = _values(node, cohort), ranges[node.label]
         if "codes" in fitted:
