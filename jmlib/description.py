@@ -50,8 +50,10 @@ def _data(spec: Specification, cohort: Cohort, follow_up: FollowUp) -> list[tupl
     rows = [("subjects", f"{len(cohort):,}")]
     for marker in spec.markers:
         points, y = marker.readings(cohort)
-        each = np.bincount(points.subject, minlength=len(cohort))
+        each = np.unique_counts(points.subject).counts
         text = f"{len(y):,}; per subject median {np.median(each):g}, {each.min()} to {each.max()}"
+        if unread := len(cohort) - len(each):
+            text += f", leaving out {unread:,} subject{'s' * (unread > 1)} with no reading"
         if missing := len(cohort.visits.time) - len(y):
             text += f"; {missing:,} missing"
         rows.append((f"readings of {marker.name}", text))

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from jmlib import description
 from jmlib.generation.process import replicate
 from jmlib.generation.tabulate import as_tables
-from jmlib.posterior import criteria, curves, population, predictions, summaries
+from jmlib.posterior import criteria, curves, population, predictions, summaries, typical
 from jmlib.posterior.fitted import Fitted
-from jmlib.posterior.hazard_ratios import hazard_ratios
+from jmlib.posterior.hazard_ratios import HazardRatios, hazard_ratios
 from jmlib.posterior.landmark import history
 from jmlib.seeds import Seed
 
@@ -46,8 +46,32 @@ class JointFit(description.Described):
 
         Each part is a variable, such as ``event`` or ``random_effects``, along a dimension of its
         terms, such as ``event_term``. A name that is taken, as ``chain`` is, gains ``_part``.
+        `compute_log_likelihood` and `compute_log_prior` add the groups that some of ArviZ needs.
         """
         return summaries.as_datatree(self._fitted)
+
+    def compute_log_likelihood(self, part: str = "joint") -> Any:
+        """Add the group that ``az.loo`` and ``az.compare`` need to `idata`, and return that.
+
+        It holds each subject's log-likelihood at every draw, with their random effects integrated
+        out. `part` is as for `loo`. Unlike ``jm.compare``, ArviZ cannot check that two fits are of
+        the same data on the same scale.
+        """
+        from jmlib.posterior import groups
+
+        self.idata["log_likelihood"] = groups.log_likelihood(self._fitted, part)
+        return self.idata
+
+    def compute_log_prior(self) -> Any:
+        """Add the priors' log densities to `idata`, and return that.
+
+        ``az.psense_summary`` needs these and `compute_log_likelihood`. A spline's coefficients and
+        the effects of centres have none: their SD is estimated, and its prior is included.
+        """
+        from jmlib.posterior import groups
+
+        self.idata["log_prior"] = groups.log_prior(self._fitted)
+        return self.idata
 
     @property
     def divergences(self) -> int:
@@ -77,24 +101,31 @@ class JointFit(description.Described):
 
     def hazard_ratios(
         self,
-        per: Mapping[Any, float] | None = None,
+        per: Mapping[Any, float | str] | None = None,
         at: Mapping[str, Any] | None = None,
         *,
         level: float = 0.95,
-    ) -> pd.DataFrame:
+    ) -> HazardRatios:
         """Return each term's ``hazard_ratio`` (its posterior median), interval and ``unit``.
+
+        The result is a DataFrame. Its ``formatted()`` is the table for a paper, and
+        ``jm.plots.forest`` draws it.
 
         Parameters
         ----------
         per : dict, optional
             The increment for some terms, such as ``{"age": 10, "value(bili)": np.log(2)}``.
+            ``"sd"`` is one SD between subjects. A marker term's is what the random effects give
+            it, at typical covariates and in mid follow-up. The ``unit`` states it.
         at : dict, optional
             Values of covariates, or of time, that other terms interact with, such as
             ``{"sex": "female"}``. Those interactions are folded into the terms that they modify.
+            A list, as in ``{"year": [1, 2, 5]}``, gives a row for each value, under a further level
+            of the index. ``jm.plots.hazard_ratio`` draws those as a curve.
         level : float
             The probability of the interval.
         """
-        return hazard_ratios(self._fitted.spec, self._fitted.theta, per or {}, at or {}, level)
+        return hazard_ratios(self._fitted, per or {}, at or {}, level)
 
     def predict_survival(
         self,
@@ -141,7 +172,7 @@ class JointFit(description.Described):
             The probability of the interval, which is over the parameters and the random effects.
         draws, seed : int, optional
             Return so many draws, in the columns ``draw`` and ``value``, and not their summary.
-            A draw has the same parameters for all subjects, and their own random effects.
+            ``draw`` is the row of `draws()`, and each subject has their own random effects at it.
 
         Returns
         -------
@@ -319,14 +350,34 @@ class JointFit(description.Described):
         return curves.trajectories(self._fitted, times, kind, marker, draws, seed)
 
     def baseline_hazard(
-        self, times: ArrayLike | None = None, *, level: float = 0.95
+        self,
+        times: ArrayLike | None = None,
+        at: Mapping[str, Any] | str | None = None,
+        *,
+        level: float = 0.95,
     ) -> pd.DataFrame:
-        """Return h₀(t): the hazard with every covariate and marker term at zero.
+        """Return the hazard of a typical subject, whose marker terms are held fixed.
 
-        The columns are ``cause``, ``stratum`` if there are strata, ``time``, ``mean``, ``lower``
-        and ``upper``. By default the times span the follow-up.
+        Numbers are at their means and factors at their commonest levels. No treatment has started,
+        and the centre has no effect. Marker terms are at that subject's mean in mid follow-up.
+
+        Parameters
+        ----------
+        times : array_like, optional
+            By default they span the follow-up.
+        at : dict or "zero", optional
+            Other values, such as ``{"age": 60, "value(bili)": 0}``, with marker terms on the
+            modelled scale. ``"zero"`` gives h₀(t), the hazard with every term at zero.
+        level : float
+            The probability of the interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``cause``, ``stratum`` if there are strata, ``time``, ``mean``, ``lower`` and ``upper``.
+            ``attrs["at"]`` holds the subject: give it as `at` to compare another fit.
         """
-        return curves.baseline_hazard(self._fitted, times, level)
+        return typical.baseline_hazard(self._fitted, times, at or {}, level)
 
     def weight_function(
         self, lags: ArrayLike | None = None, *, level: float = 0.95

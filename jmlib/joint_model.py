@@ -18,6 +18,7 @@ from jmlib.model.priors.coordinates import pack_coordinates, with_priors
 from jmlib.model.priors.defaults import default_coordinates
 from jmlib.model.priors.sampling import sample_prior
 from jmlib.model.specification import Baselines, Markers, Specification
+from jmlib.model.typical import describe_typical
 from jmlib.model.validation.cautions import warn_of_hazards
 from jmlib.model.validation.identify import require_identified
 from jmlib.model.validation.mistakes import refuse_mistakes
@@ -145,6 +146,7 @@ class JointModel(description.Described):
         require_identified(spec, cohort, follow_up)
         warn_of_hazards(spec, cohort, follow_up)
         self._spec, self._observed = spec, Observed(cohort, follow_up)
+        spec.frozen["typical"] = describe_typical(spec, self._observed)
         self._coordinates = with_priors(default_coordinates(spec, cohort, follow_up), priors)
         self._packed = pack_coordinates(self._coordinates, spec)
 

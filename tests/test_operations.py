@@ -260,7 +260,7 @@ def test_a_model_that_cannot_work_is_refused_with_the_reason(changes, reason):
     [
         (lambda f, c: c._replace(covariates=None).predict(f.predict_survival), "exposed"),
         (lambda f, c: c._replace(landmark=0).predict(f.predict_survival), "origin"),
-        (lambda f, c: c.predict(f.predict_survival, scenario={"drug": "placebo"}), "neither"),
+        (lambda f, c: c.predict(f.predict_survival, scenario={"dose": 1}), "neither"),
         (
             lambda f, c: c._replace(subjects=c.subjects.assign(site="Z")).predict(
                 f.predict_survival

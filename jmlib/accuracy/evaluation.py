@@ -15,6 +15,7 @@ from jmlib.accuracy.window import read_window
 from jmlib.errors import ENOUGH, DataError, first_few, warn
 from jmlib.fit import JointFit
 from jmlib.joint_model import JointModel
+from jmlib.posterior.summaries import as_index
 from jmlib.seeds import Seed
 
 type Models = Mapping[str, JointModel | JointFit | Method]
@@ -248,19 +249,16 @@ def _score(
         scores |= {(name, landmark, measure): row for (name, measure), row in own.items()}
         differences |= {(a, b, landmark, measure): row for (a, b, measure), row in paired.items()}
         shares.append(intervals.mixture(windows, weights))
-    levels = {"model": [*names, intervals.NULL], "against": [*names, intervals.NULL]}
-    levels |= {"landmark": times, "measure": list(intervals.MEASURES)}
     return (
-        _table(scores, {name: each for name, each in levels.items() if name != "against"}),
-        _table(differences, levels),
+        _table(scores, ["model"]),
+        _table(differences, ["model", "against"]),
         pd.DataFrame(shares, pd.Index(times, name="landmark"), pd.Index(names, name="model")),
     )
 
 
-def _table(rows: Mapping[Any, intervals.Interval], levels: dict[str, list[Any]]) -> pd.DataFrame:
-    """Order the rows as the levels are, so that the index counts as sorted."""
-    codes = {key: tuple(map(list.index, levels.values(), key)) for key in rows}
-    keys = sorted(rows, key=codes.__getitem__)
-    by_level = np.transpose([codes[key] for key in keys]).tolist()
-    index = pd.MultiIndex(list(levels.values()), by_level, names=list(levels))
+def _table(rows: Mapping[Any, intervals.Interval], models: list[str]) -> pd.DataFrame:
+    """Put each model's or pair's rows together."""
+    order = list(dict.fromkeys(key[:-2] for key in rows))
+    keys = sorted(rows, key=lambda key: order.index(key[:-2]))
+    index = as_index(keys, [*models, "landmark", "measure"])
     return pd.DataFrame([rows[key] for key in keys], index, ["estimate", "lower", "upper"])

@@ -104,7 +104,7 @@ def checked_tables(given: Sequence[pd.DataFrame | None], id: str) -> Tables:
 
 
 def group_codes(groups: str | pd.Series | None, subjects: pd.DataFrame, id: str) -> pd.Series:
-    """Number each subject's group, by id as text. By default each subject is a group."""
+    """Return a code for each subject's group, by id as text. By default each is a group alone."""
     ids = spelled(subjects[id])
     if isinstance(groups, pd.Series):
         labels = groups.set_axis(spelled(groups.index)).reindex(ids)

@@ -57,6 +57,7 @@ def posterior_predictive(
         A row for each ``statistic``, ``part`` (a marker or a cause), ``group`` and ``at``. It has
         the ``observed`` value; the ``lower`` limit, ``median`` and ``upper`` limit of the
         ``replicates`` that had a value there; and whether the observed one is ``outside``.
+        ``scale`` names the part as it is modelled, such as ``log(bili)``.
 
         ================  ==========================================================
         ``distribution``  quantile of the readings, on the modelled scale, at a share
@@ -218,4 +219,6 @@ def _compare(
             tables.append(pd.DataFrame(columns | {"replicates": values.count()}))
     table = pd.concat(tables, ignore_index=True)
     seen = table["observed"]
-    return table.assign(outside=(seen < table["lower"]) | (seen > table["upper"]))
+    scales = {marker.name: marker.response.label for marker in spec.markers}
+    outside = (seen < table["lower"]) | (seen > table["upper"])
+    return table.assign(outside=outside, scale=[scales.get(part, part) for part in table["part"]])

@@ -126,13 +126,14 @@ class Specification:
             )
 
     @property
-    def _factors(self) -> list[Node]:
+    def factors(self) -> list[Node]:
+        """The covariates in every formula, as they are written there."""
         in_markers = [f for m in self.markers for design in m.designs for f in design.factors]
         return in_markers + [factor for cause in self.causes for factor in cause.covariates]
 
     @property
     def _measures(self) -> list[Node]:
-        return list(dict.fromkeys(measures(self._factors, self.time)))
+        return list(dict.fromkeys(measures(self.factors, self.time)))
 
     def check_covariates(
         self, cohort: Cohort, only: Collection[str] | None = None, *, between: bool = False
@@ -152,14 +153,14 @@ class Specification:
     @property
     def predictors(self) -> list[str]:
         """The covariates that any formula reads, the strata and the centres."""
-        names = [name for factor in self._factors for name in factor.names] + [self.strata]
+        names = [name for factor in self.factors for name in factor.names] + [self.strata]
         names += [grouping.column for grouping in self.groupings]
         return [name for name in dict.fromkeys(names) if name is not None and name != self.time]
 
     @property
     def moments(self) -> list[str]:
         """The columns that say when something starts or stops."""
-        found = [node.value for f in self._factors for node in moments(f) if node.kind == "name"]
+        found = [node.value for f in self.factors for node in moments(f) if node.kind == "name"]
         return list(dict.fromkeys(found))
 
     @property

@@ -3,7 +3,7 @@
 Each function draws on the axes given as ``ax``, or on new ones, and returns them.
 """
 
-from jmlib.plots.accuracy import calibration, roc
+from jmlib.plots.accuracy import calibration, evaluation, roc
 from jmlib.plots.checks import (
     baseline_hazard,
     cox_snell,
@@ -13,7 +13,7 @@ from jmlib.plots.checks import (
     residual_quantiles,
     serial_correlation,
 )
-from jmlib.plots.forest import forest
+from jmlib.plots.forest import forest, hazard_ratio
 from jmlib.plots.prediction import landmarks, prediction
 from jmlib.plots.style import ARM_COLORS, METHOD_COLORS, PALETTE, use_style
 from jmlib.plots.survival import kaplan_meier
@@ -25,7 +25,9 @@ __all__ = [
     "baseline_hazard",
     "calibration",
     "cox_snell",
+    "evaluation",
     "forest",
+    "hazard_ratio",
     "kaplan_meier",
     "landmarks",
     "observed_and_expected",

@@ -1,14 +1,23 @@
-"""ROC curves and calibration plots, from the tables of ``jmlib.accuracy``."""
+"""ROC curves, calibration plots and scores, from the tables of ``jmlib.accuracy``."""
 
 from collections.abc import Iterator, Mapping
 from itertools import cycle
 from typing import Any
 
+import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from jmlib.plots.drawing import LINE_STYLES, axes_or_new, chosen_colors
 from jmlib.plots.style import PALETTE
+
+_MEASURES = {
+    "auc": "AUC (higher is better)",
+    "brier": "Brier score (lower is better)",
+    "calibration_slope": "Calibration slope",
+    "observed_to_expected": "Observed / expected",
+}
 
 
 def roc(
@@ -73,6 +82,54 @@ def calibration(
     if len(tables) > 1:  # a lone key would pass for one more point
         ax.legend(loc="upper left")
     return ax
+
+
+def evaluation(
+    result: Any, *, colors: Mapping[str, str] | None = None, axes: Any = None
+) -> np.ndarray:
+    """Draw each model's scores and intervals by landmark, with a panel for each measure.
+
+    Dashes mark the null model's AUC and Brier score, and perfect calibration. Intervals that
+    overlap do not show that two models are alike: read ``result.differences`` for that.
+
+    Parameters
+    ----------
+    result : Evaluation
+        From ``jm.accuracy.evaluate``.
+    colors : dict, optional
+        As for `roc`.
+    axes : four Axes, optional
+        Where to draw.
+
+    Examples
+    --------
+    >>> import jmlib as jm
+    >>> def by_age(train, test, seed):
+    ...     return test[1].set_index("id")["age"] / 200
+    >>> result = jm.accuracy.evaluate(
+    ...     {"age": by_age}, landmarks=[0], horizon=5,
+    ...     data=jm.datasets.load_pbc(), outcome="Surv(followup, died)", id="id",
+    ... )
+    >>> evaluation(result).shape
+    (2, 2)
+    """
+    if axes is None:
+        _, axes = plt.subplots(2, 2, figsize=(7, 5), sharex=True, layout="constrained")
+    panels, times = np.ravel(axes), result.weights.index.to_numpy(float)
+    models = {name: result.scores.loc[name] for name in result.weights.columns}
+    gap = np.diff(times).min() if len(times) > 1 else 1
+    shifts = gap * 0.4 * ((np.arange(len(models)) + 0.5) / len(models) - 0.5)
+    for ax, (measure, label) in zip(panels, _MEASURES.items(), strict=True):
+        for (table, look), shift, shape in zip(_looks(models, colors), shifts, cycle("os^D")):
+            rows = table.xs(measure, level="measure")
+            ax.vlines(times + shift, rows["lower"], rows["upper"], look["color"], linewidth=1)
+            ax.plot(times + shift, rows["estimate"], shape, **look)
+        null = result.scores.loc["null"].xs(measure, level="measure")["estimate"].fillna(1)
+        ax.hlines(null, times - gap / 2, times + gap / 2, "black", "--", linewidth=1)
+        ax.set_xticks(times, [f"{time:g}" for time in times])
+        ax.set(title=label, xlabel="Landmark" if ax in panels[2:] else "")
+    panels[0].legend()
+    return np.asarray(axes)
 
 
 def _unit_square(ax: Axes | None) -> Axes:

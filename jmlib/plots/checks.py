@@ -69,7 +69,7 @@ def predictive_check(
     if xlabel == "Percentile":
         ticks = np.array([1, 10, 50, 90, 99])
         ax.set_xticks(ndtri(ticks / 100), map(str, ticks))
-    ax.set(xlabel=xlabel, ylabel=ylabel.format(rows["part"].iloc[0]))
+    ax.set(xlabel=xlabel, ylabel=ylabel.format(rows.get("scale", rows["part"]).iloc[0]))
     ax.legend()
     return ax
 

@@ -59,7 +59,8 @@ def prediction(
     for ax in (left, right):
         ax.axvline(landmark, color="black", linestyle=":", linewidth=1)
         ax.set(xlabel="Time")
-    left.set(ylabel="Marker" if readings.name is None else str(readings.name))
+    name = trajectory["scale"].iloc[0] if "scale" in trajectory else readings.name
+    left.set(ylabel="Marker" if name is None else str(name))
     right.set(ylabel="Probability of survival", ylim=(0, 1.02))
     return np.array([left, right])
 

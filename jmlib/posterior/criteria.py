@@ -19,14 +19,14 @@ _DRAWS, _LEAST_DRAWS = 1000, 50
 _DOUBTFUL_K = 0.45
 
 
-def _marginal(fit: Fitted, part: str, draws: int | None = _DRAWS) -> Marginal:
+def marginal(fit: Fitted, part: str, draws: int | None = _DRAWS) -> Marginal:
     """Return each subject's log-likelihood, or that of their outcome given their readings."""
     if part not in ("joint", "event"):
         raise ValueError(f'part is "joint" or "event", not {part!r}.')
     if part not in fit.kept and part == "joint":
         fit.kept[part] = fit.evaluator.integrator.marginal(fit.draws(draws))
     if part not in fit.kept:
-        (cohort, follow_up), joint = fit.observed, _marginal(fit, "joint", draws)
+        (cohort, follow_up), joint = fit.observed, marginal(fit, "joint", draws)
         entered = Observed(cohort, FollowUp.censored(follow_up.entry, follow_up.entry))
         given = (
             Evaluator(fit.spec, entered).refined(fit.central).integrator.marginal(fit.draws(draws))
@@ -38,7 +38,7 @@ def _marginal(fit: Fitted, part: str, draws: int | None = _DRAWS) -> Marginal:
 def integration_error(fit: Fitted, part: str) -> pd.Series:
     """Return the numerical SD of each subject's marginal log-likelihood at one draw."""
     cohort = fit.observed.cohort
-    return pd.Series(_marginal(fit, part).error[cohort.listed], cohort.index, name="error")
+    return pd.Series(marginal(fit, part).error[cohort.listed], cohort.index, name="error")
 
 
 def _smoothed(fit: Fitted, part: str, draws: int | None, ess: float) -> Any:
@@ -47,7 +47,7 @@ def _smoothed(fit: Fitted, part: str, draws: int | None, ess: float) -> Any:
     from arviz_base import from_dict
 
     cohort = fit.observed.cohort
-    values, ids = _marginal(fit, part, draws).values[:, cohort.listed], cohort.index
+    values, ids = marginal(fit, part, draws).values[:, cohort.listed], cohort.index
     dimension = "subject" if ids.name in ("chain", "draw", "joint") else ids.name
     data = from_dict(
         {"posterior": {"unused": values[None, :, 0]}, "log_likelihood": {"joint": values[None]}},
@@ -81,7 +81,7 @@ def loo(fit: Fitted, part: str) -> Any:
 
 def waic(fit: Fitted, part: str) -> pd.Series:
     """Return the widely applicable information criterion."""
-    values = _marginal(fit, part).values
+    values = marginal(fit, part).values
     penalty = values.var(axis=0, ddof=1)
     elpd = logsumexp(values, axis=0) - np.log(len(values)) - penalty
     se = np.sqrt(len(elpd) * elpd.var())
@@ -95,7 +95,7 @@ def dic(fit: Fitted, kind: str) -> pd.Series:
         raise ValueError(f'kind is "marginal" or "conditional", not {kind!r}.')
     integrator, (plugged, draw) = fit.evaluator.integrator, fit.evaluator.at_mean(fit.theta)
     if kind == "marginal":
-        mean = _marginal(fit, "joint").values.sum(axis=1).mean()
+        mean = marginal(fit, "joint").values.sum(axis=1).mean()
         at_mean = plugged.marginal(draw, points=4096).values.sum()
     else:
         given, effects = (integrator.expected(fit.draws(_DRAWS), x) for x in (CONDITIONAL, EFFECTS))

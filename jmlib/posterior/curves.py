@@ -59,21 +59,6 @@ def trajectories(
     return _by_subject(fit, name, np.stack(values, axis=-1), draws, time=targets)
 
 
-def baseline_hazard(fit: Fitted, times: ArrayLike | None, level: float) -> pd.DataFrame:
-    """Return h₀(t): the hazard with every covariate and marker term at zero."""
-    spec, tables = fit.spec, []
-    everywhere = np.linspace(spec.origin, spec.end, 101)[1:]
-    targets = checked_times(spec, np.ravel(everywhere if times is None else times))
-    for cause in spec.causes:
-        strata = [{"stratum": name} for name in cause.frozen["strata"]] or [{}]
-        for stratum, name in zip(strata, cause.namers, strict=True):
-            design = cause.baseline.log_hazard(cause.edges, name, targets)
-            hazard = np.exp(design.evaluate(None, spec.position, fit.theta, np.empty(0)))
-            labels = {"cause": cause.name, **stratum, "time": targets}
-            tables.append(pd.DataFrame(labels | estimates(hazard, level)))
-    return pd.concat(tables, ignore_index=True)
-
-
 def weight_function(fit: Fitted, lags: ArrayLike | None, level: float) -> pd.DataFrame:
     """Return the weight that each ``weighted_area`` gives to the marker some time ago."""
     spec, tables, span = fit.spec, [], fit.spec.end - fit.spec.origin

@@ -1,6 +1,9 @@
 """Hazard ratios, each with the unit in which it must be read."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
+from itertools import product
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,8 +15,11 @@ from jmlib.formula.evaluate import Evaluator, Factor, moments
 from jmlib.formula.syntax import Node
 from jmlib.model.causes import Cause
 from jmlib.model.specification import Specification
+from jmlib.posterior import units
+from jmlib.posterior.fitted import Fitted
 from jmlib.posterior.landmark import checked_times
 from jmlib.posterior.summaries import as_index, tails
+from jmlib.posterior.typical import between_subjects
 
 type Choice = tuple[Node, int | None]
 """A factor, and the level or basis function that a column takes from it."""
@@ -28,6 +34,14 @@ class HazardRatios(pd.DataFrame):
     @property
     def _constructor(self) -> type["HazardRatios"]:
         return HazardRatios
+
+    def formatted(self) -> "HazardRatios":
+        """Return it for a paper: each ratio with its interval as text, and its ``unit``."""
+        rows = self[["hazard_ratio", "lower", "upper"]].to_numpy(float)
+        level = f"{100 * self.attrs['level']:g}% " if "level" in self.attrs else ""
+        table = HazardRatios(self.drop(columns=["hazard_ratio", "lower", "upper"]))
+        table.insert(0, f"hazard ratio ({level}interval)", [units.figures(x)[0] for x in rows])
+        return table
 
     def __repr__(self) -> str:
         with pd.option_context(_UNCUT):
@@ -100,8 +114,26 @@ def _folded(
     return effects
 
 
+def _shown(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _step(fit: Fitted, cause: Cause, row: Row, given: float | str) -> tuple[float, str | None]:
+    """Return the rise in a row's first number and, if that is an SD, how to say so."""
+    design = cause.design
+    numbers = [choice for choice in row if choice[0].label not in design.references]
+    if given != 1 and not numbers:
+        term = ":".join(design.spell(*choice) for choice in row)
+        raise ValueError(f"per= cannot scale {term!r}, which compares groups.")
+    if given != "sd":
+        return float(given), None
+    sd, time = between_subjects(fit, cause, numbers[0][0])
+    words = f"per SD ({sd:.3g}) of {units.quantity(fit.spec, cause, *numbers[0])} between subjects"
+    return sd, words + ("" if time is None else f" at {fit.spec.time} {time:g}")
+
+
 def _changes(
-    spec: Specification, cause: Cause, row: Row, step: float
+    spec: Specification, cause: Cause, row: Row, step: float, words: str | None
 ) -> tuple[list[str], set[str]]:
     """Say what changes in a row, and the groups that it is confined to."""
     design, changes, groups = cause.design, [], set()
@@ -111,19 +143,12 @@ def _changes(
         # With a column for the reference too, as in value(y):sex, no level is set against another.
         for_reference = set(row) - {(factor, index)} | {(factor, 0)}
         if reference is None:
-            unit = design.spell(factor, index)
-            if association := cause.associations.get(factor):
-                marker = association.marker.response.text
-                unit = association.unit.format(marker=marker, time=spec.time)
-            changes.append(f"per {step:.4g} of {unit}")
-            step = 1
+            changes.append(words or units.change(spec, cause, factor, index, step))
+            step, words = 1, None
         elif len(row) > 1 and for_reference in columns:
             groups.add(f"{factor.label} = {design.parts(factor)[index or 0]}")
         else:
             changes.append(f"{design.spell(factor, index)} against {reference}")
-    if step != 1:
-        term = ":".join(design.spell(*choice) for choice in row)
-        raise ValueError(f"per= cannot scale {term!r}, which compares groups.")
     return changes, groups
 
 
@@ -131,20 +156,20 @@ def _unit(
     spec: Specification,
     cause: Cause,
     row: Row,
-    step: float,
+    step: tuple[float, str | None],
     at: Mapping[str, Any],
     values: dict[Choice, float],
     rows: Iterable[Row],
 ) -> str:
     """Say how to read a row: what changes, and what is held at which value."""
-    design, (changes, settings) = cause.design, _changes(spec, cause, row, step)
+    design, (changes, settings) = cause.design, _changes(spec, cause, row, *step)
     unit = ", ".join(changes)
     if len(changes) > 1 and any(set(other) < set(row) for other in rows):
         unit = f"ratio of hazard ratios: {unit}"
     partners = {c for column in design.layout() if set(row) < set(column) for c in column}
     for factor, index in partners - set(row):
         if (factor, index) in values and not set(row) <= set(values):
-            settings |= {f"{name} = {at[name]}" for name in _inputs(spec, factor)}
+            settings |= {f"{name} = {_shown(at[name])}" for name in _inputs(spec, factor)}
         else:
             settings.add(f"{factor.label} = {design.references.get(factor.label, 0)}")
     if settings:
@@ -154,29 +179,50 @@ def _unit(
     return unit
 
 
+def _rows(
+    fit: Fitted, cause: Cause, at: Mapping[str, Any], step_of: Callable[..., Any], level: float
+) -> Iterator[tuple[str, tuple[Any, ...]]]:
+    """Yield a cause's terms, each with its ratio, limits and unit at one value of each `at`."""
+    spec, values = fit.spec, _values_at(fit.spec, cause, at)
+    effects = _folded(spec, cause, fit.theta, values)
+    for row, effect in effects.items():
+        term = ":".join(cause.design.spell(*choice) for choice in row)
+        step = step_of(cause, row, term)
+        with np.errstate(over="ignore"):
+            ratios = np.exp(np.quantile(step[0] * effect, [0.5, *tails(level)]))
+        yield term, (*ratios, _unit(spec, cause, row, step, at, values, effects))
+
+
 def hazard_ratios(
-    spec: Specification,
-    theta: np.ndarray,
-    per: Mapping[Any, float],
-    at: Mapping[str, Any],
-    level: float,
-) -> pd.DataFrame:
-    """Tabulate the hazard ratios of every cause."""
+    fit: Fitted, per: Mapping[Any, float | str], at: Mapping[str, Any], level: float
+) -> HazardRatios:
+    """Tabulate every cause's hazard ratios, with a level of the index for each list in `at`."""
+    spec = fit.spec
     _check_at(spec, at)
+    for term, step in per.items():
+        if not (step == "sd" if isinstance(step, str) else isinstance(step, Real)):
+            raise ValueError(f'per= gives {term!r} one number or "sd", not {step!r}.')
+    lists = {
+        name: pd.Index(given).unique().tolist() for name, given in at.items() if np.ndim(given)
+    }
+    if not all(lists.values()):
+        raise ValueError("A list in at= needs at least one value.")
     if spec.time in at:
         checked_times(spec, at[spec.time])
-    table = {}
-    for cause in spec.causes:
-        values = _values_at(spec, cause, at)
-        effects = _folded(spec, cause, theta, values)
-        for row, effect in effects.items():
-            term = ":".join(cause.design.spell(*choice) for choice in row)
-            step = per.get((cause.name, term), per.get(term, 1))
-            with np.errstate(over="ignore"):
-                ratios = np.exp(np.quantile(step * effect, [0.5, *tails(level)]))
-            table[cause.name, term] = (*ratios, _unit(spec, cause, row, step, at, values, effects))
-    for term in per:
-        if not any(term in (key, key[1]) for key in table):
-            raise ValueError(f"per= names no row: {term!r}. {suggest(term, [k[1] for k in table])}")
-    columns = ["hazard_ratio", "lower", "upper", "unit"]
-    return HazardRatios(list(table.values()), as_index(list(table)), columns)
+
+    @cache
+    def step_of(cause: Cause, row: Row, term: str) -> tuple[float, str | None]:
+        return _step(fit, cause, row, per.get((cause.name, term), per.get(term, 1)))
+
+    by_term: dict[tuple[str, str], dict[Any, Any]] = {}
+    for cause, chosen in product(spec.causes, product(*lists.values())):
+        single = {**at, **dict(zip(lists, chosen, strict=True))}
+        for term, row in _rows(fit, cause, single, step_of, level):
+            by_term.setdefault((cause.name, term), {})[cause.name, term, *chosen] = row
+    for term in (term for term in per if not any(term in (key, key[1]) for key in by_term)):
+        raise ValueError(f"per= names no row: {term!r}. {suggest(term, [k[1] for k in by_term])}")
+    rows = {key: row for each in by_term.values() for key, row in each.items()}
+    index = as_index(rows, ["part", "term", *lists])
+    table = HazardRatios(list(rows.values()), index, ["hazard_ratio", "lower", "upper", "unit"])
+    table.attrs["level"] = level
+    return table

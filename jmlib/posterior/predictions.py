@@ -12,7 +12,7 @@ from jmlib.data.cohort import Cohort, Times
 from jmlib.data.followup import FollowUp, Observed
 from jmlib.formula.invert import invert
 from jmlib.inference.evaluator import Evaluator
-from jmlib.inference.integrator import normal_points, resampled
+from jmlib.inference.integrator import normal_points, resampled, thinned
 from jmlib.inference.packing import Batch
 from jmlib.kernel.jobs import Draws
 from jmlib.posterior import risks
@@ -75,9 +75,8 @@ def _expect(evaluator: Evaluator, draws: Draws, quantity: Quantity, wanted: Want
     for batch, _, weights, effects in evaluator.integrator.weighted(
         draws, count, width=64, generator=generator
     ):
-        if generator:
-            effects = resampled(weights, effects, generator)
-        values, n = quantity(effects, batch), len(batch.subjects)
+        chosen = resampled(weights, effects, generator) if generator else effects
+        values, n = quantity(chosen, batch), len(batch.subjects)
         if len(values) > 1:
             values = np.concatenate([values, values[:-1] - values[-1]])
         values = np.ascontiguousarray(values.reshape(*values.shape[:-3], -1, n).mT)
@@ -90,7 +89,7 @@ def _expect(evaluator: Evaluator, draws: Draws, quantity: Quantity, wanted: Want
 
 
 def _table(
-    known: Known, times: np.ndarray, found: np.ndarray, wanted: Wanted, **kinds: Any
+    fit: Fitted, known: Known, times: np.ndarray, found: np.ndarray, wanted: Wanted, **kinds: Any
 ) -> pd.DataFrame:
     """Lay out results by subject, scenario, kind and time. `kinds` holds a label for each kind."""
     cohort, (*first, last) = known.cohort, known.futures
@@ -103,7 +102,8 @@ def _table(
     columns |= {name: np.array(labels)[kind] for name, labels in kinds.items()}
     columns["time"] = times[cohort.listed][subject, time]
     if wanted.draws:
-        return pd.DataFrame(columns | {"draw": draw, "value": found.ravel()})
+        rows = thinned(len(fit.theta), int(wanted.draws))
+        return pd.DataFrame(columns | {"draw": rows[draw], "value": found.ravel()})
     return pd.DataFrame(columns | dict(zip(_ESTIMATES, found.reshape(-1, 3).T, strict=True)))
 
 
@@ -142,7 +142,7 @@ def survival(
     """Predict the chance of staying free of every event."""
     targets = target_times(fit.spec, known.at, times, horizon)
     found = _curves(fit, risks.survival, known, targets, wanted)
-    return _table(known, targets, found[:, :, None], wanted)
+    return _table(fit, known, targets, found[:, :, None], wanted)
 
 
 def incidence(
@@ -151,7 +151,9 @@ def incidence(
     """Predict the chance of each cause."""
     targets = target_times(fit.spec, known.at, times, horizon)
     found = _curves(fit, risks.incidence, known, targets, wanted).swapaxes(2, 3)
-    return _table(known, targets, found, wanted, cause=[cause.name for cause in fit.spec.causes])
+    return _table(
+        fit, known, targets, found, wanted, cause=[cause.name for cause in fit.spec.causes]
+    )
 
 
 def mean_risk(fit: Fitted, known: Known, horizon: float) -> np.ndarray:
@@ -192,4 +194,4 @@ def markers(
 
     found = _expect(_event_free(fit, cohort, at), draws, quantity, wanted)
     scales = [m.response.names[0] if scale == "original" else m.response.label for m in chosen]
-    return _table(known, targets, found, wanted, marker=[m.name for m in chosen], scale=scales)
+    return _table(fit, known, targets, found, wanted, marker=[m.name for m in chosen], scale=scales)

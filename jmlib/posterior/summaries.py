@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,13 +29,11 @@ def estimates(draws: np.ndarray, level: float) -> dict[str, np.ndarray]:
     return {"mean": draws.mean(axis=0), "lower": lower, "upper": upper}
 
 
-def as_index(keys: Collection[Key]) -> pd.MultiIndex:
-    """Index by part and term."""
-    parts, terms = (pd.Index([key[level] for key in keys]).factorize() for level in range(2))
+def as_index(keys: Collection[Any], names: Sequence[str] = ("part", "term")) -> pd.MultiIndex:
+    """Index by part and term, or by other `names`."""
+    levels = [pd.Index([key[level] for key in keys]).factorize() for level in range(len(names))]
     # With levels in order of appearance the index counts as sorted, and lookups do not warn.
-    return pd.MultiIndex(
-        [list(parts[1]), list(terms[1])], [list(parts[0]), list(terms[0])], names=["part", "term"]
-    )
+    return pd.MultiIndex([list(x[1]) for x in levels], [list(x[0]) for x in levels], names=names)
 
 
 def summary(fit: Fitted, level: float) -> pd.DataFrame:

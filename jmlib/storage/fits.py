@@ -104,7 +104,7 @@ def _read_coordinate(plain: Plain) -> Coordinate:
 def _from_version_1(description: Plain) -> Plain:
     """Add what version 2 describes and version 1 did not, so that old fits keep their meaning."""
     model = description["model"]
-    model["frozen"] |= {"covariates": {}, "lead": 0.0}
+    model["frozen"] |= {"covariates": {}, "lead": 0.0, "typical": None}
     model["correlated"] = True
     for k, marker in enumerate(model["marker"]):
         if "|" in (marker["variance"] or ""):

@@ -54,7 +54,7 @@ def test_at_folds_interactions_into_the_term_that_they_modify(fit, sex):
     )
     check(table.loc[VALUE], np.log(2) * slope)
     check(table.loc["age"], draws["age"])
-    assert table.loc[VALUE, "unit"] == f"per 0.6931 of log(bili), at age = 60 and sex = {sex}"
+    assert table.loc[VALUE, "unit"] == f"per doubling of bili, at age = 60 and sex = {sex}"
     assert not table.index.str.contains(":").any()
 
 

@@ -1,4 +1,4 @@
-"""Independent draws from the priors."""
+"""Independent draws from the priors, and their densities."""
 
 import math
 from typing import Any
@@ -7,6 +7,9 @@ import numpy as np
 
 from jmlib.kernel import priors
 from jmlib.kernel.jobs import Draws
+from jmlib.model.parameters import Key
+from jmlib.model.priors.coordinates import pack_coordinates
+from jmlib.model.priors.distributions import CORRELATIONS, Coordinate
 from jmlib.model.specification import Specification
 
 
@@ -27,13 +30,46 @@ def _distribution(family: int, a: float, b: float, c: float, lower: float, upper
     }[family]()
 
 
+def _mixing(k: priors.Coordinates) -> np.ndarray:
+    """Return the map from coordinates to parameters."""
+    mixing = np.zeros((k.parameters, len(k.links)))
+    np.add.at(mixing, (k.target, k.source), k.weight)
+    return mixing
+
+
+def log_priors(
+    spec: Specification, coordinates: list[Coordinate], draws: Draws
+) -> dict[Key, np.ndarray]:
+    """Return each prior's log density by draw, but for a constant.
+
+    Penalised parameters are left out: their prior is part of the model, with an estimated SD.
+    """
+    k = pack_coordinates(coordinates, spec)
+    mixing, sds = _mixing(k), np.linalg.norm(draws.root, axis=2)
+    fed = mixing.any(axis=0)
+    s = np.zeros((len(sds), len(fed)))
+    orthogonal, triangle = np.linalg.qr(mixing[:, fed])
+    s[:, fed] = np.linalg.solve(triangle, (draws.theta @ orthogonal).T).T
+    s[:, k.covariance.diagonal()] = sds
+    densities = {}
+    for j, (each, (kind, family, other)) in enumerate(zip(coordinates, k.links, strict=True)):
+        x = s[:, j] if other < 0 or kind == priors.PENALISED else draws.theta[:, other]
+        if each.key == CORRELATIONS:  # the LKJ density is a power of their determinant
+            log_determinant = 2 * np.log(draws.root.diagonal(0, 1, 2) / sds).sum(axis=1)
+            densities[each.key] = each.prior.density.a * log_determinant
+        elif family == priors.FLAT and kind != priors.PENALISED:
+            densities[each.key] = np.zeros(len(x))
+        elif kind != priors.PENALISED:
+            densities[each.key] = _distribution(family, *k.priors[j]).logpdf(x)
+    return densities
+
+
 def sample_prior(
     spec: Specification, k: priors.Coordinates, n: int, generator: np.random.Generator
 ) -> np.ndarray:
     """Return parameters by draw."""
     s, rule = np.zeros((n, len(k.links))), np.eye(len(k.links))
-    mixing = np.zeros((k.parameters, len(k.links)))
-    np.add.at(mixing, (k.target, k.source), k.weight)
+    mixing = _mixing(k)
     for j, (kind, family, other) in enumerate(k.links):
         if kind == priors.PENALISED:
             s[:, j] = s[:, other] * generator.standard_normal(n)

@@ -32,18 +32,19 @@ def measures(nodes: Iterable[Node], time: str) -> Iterator[Node]:
             yield from measures((*node.args, *dict(node.keywords).values()), time)
 
 
-def _values(node: Node, cohort: Cohort) -> tuple[Points, np.ndarray]:
+def values_of(node: Node, cohort: Cohort, frozen: dict[str, Any]) -> tuple[Points, np.ndarray]:
+    """Evaluate a number for each subject or, if it changes, for each row of the changes."""
     points = cohort.everyone(0.0)
     if not cohort.varying.keys().isdisjoint(node.names):
         points = cohort.at(cohort.changes.subject, np.nextafter(cohort.changes.time, np.inf))
-    return points, Evaluator(points, {}).vector(node)
+    return points, Evaluator(points, frozen).vector(node)
 
 
 def learn_ranges(nodes: Iterable[Node], cohort: Cohort) -> dict[str, Any]:
     """Describe each of these numbers without keeping anybody's own value."""
     ranges: dict[str, Any] = {}
     for node in nodes:
-        values = _values(node, cohort)[1]
+        values = values_of(node, cohort, {})[1]
         if (distinct := np.unique(values).tolist()) in _CODES:
             ranges[node.label] = {"codes": distinct}
         elif len(distinct) > 1:
@@ -67,7 +68,7 @@ def check_ranges(
     for node in nodes:
         if node.label not in ranges or not (only is None or _is_set(node, only, cohort)):
             continue
-        (points, values), fitted = _values(node, cohort), ranges[node.label]
+        (points, values), fitted = values_of(node, cohort, {}), ranges[node.label]
         if "codes" in fitted:
             low, high = fitted["codes"]
             wrong = (values < low) | (values > high) if between else ~np.isin(values, [low, high])

@@ -1,0 +1,137 @@
+"""The hazard of a typical subject, and the SD of a term between subjects."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from jmlib.data.cohort import Cohort
+from jmlib.data.tables import spell
+from jmlib.errors import suggest
+from jmlib.formula.syntax import Node
+from jmlib.model.causes import Cause
+from jmlib.model.typical import describe_typical
+from jmlib.posterior.fitted import Fitted
+from jmlib.posterior.landmark import checked_times
+from jmlib.posterior.summaries import estimates
+
+_NEW_CENTRE = "<a typical centre>"
+
+
+def _typical(fit: Fitted, remedy: str) -> dict[str, Any]:
+    if fit.spec.frozen["typical"] is None and fit.data is None:
+        raise ValueError(
+            "This fit was saved by version 0.1, and without its data, so it does not know what "
+            f"its subjects were like. {remedy}, or fit it again."
+        )
+    return fit.spec.frozen["typical"] or describe_typical(fit.spec, fit.observed)
+
+
+def _subject(fit: Fitted, columns: Mapping[str, Any]) -> Cohort:
+    """Return one subject with these covariates, in a new centre and the first stratum if unsaid."""
+    spec = fit.spec
+    row: dict[str, Any] = {each.column: _NEW_CENTRE for each in spec.groupings}
+    row |= {spec.strata: spec.causes[0].frozen["strata"][0]} if spec.strata else {}
+    row |= {name: np.nan if value is None else value for name, value in columns.items()}
+    nobody, subjects = pd.DataFrame({spec.id: [], spec.time: []}), pd.DataFrame([row])
+    subjects[spec.id] = 0
+    return Cohort(nobody, subjects, id=spec.id, time=spec.time, predictors=list(row))
+
+
+def _term(fit: Fitted, k: int, term: Node, subject: Cohort, time: float) -> np.ndarray:
+    """Return a marker term by draw: with no random effects, then with each one's share of it."""
+    spec, draws, points = fit.opened.spec, fit.opened.draws(), subject.everyone(time)
+    effects = draws.root.mT[:, list(spec.effects.labels.values())]
+    effects = np.pad(effects, [(0, 0), (1, 0), (0, 0)])[:, :, None]
+    design = spec.causes[k].associations[term](points)
+    return design.evaluate(points, spec.position, draws.theta[:, None], effects)[..., 0]
+
+
+def between_subjects(fit: Fitted, cause: Cause, factor: Node) -> tuple[float, float | None]:
+    """Return a factor's SD between subjects, and the time at which that holds if it changes.
+
+    A marker term's is what the random effects give it, among subjects with typical covariates.
+    """
+    typical = _typical(fit, 'Give a number in place of "sd"')
+    if factor not in cause.associations:
+        sd, later = [typical["sd"].get(factor.label, 0)] * 2
+    else:
+        subject, k = _subject(fit, typical["columns"]), fit.spec.causes.index(cause)
+        terms = (_term(fit, k, factor, subject, t) for t in (typical["time"], fit.spec.end))
+        sd, later = (np.linalg.norm(x[:, 1:] - x[:, :1], axis=1).mean() for x in terms)
+    if not sd > 0:
+        raise ValueError(f'{factor.label} has no one SD between subjects. Give a number for "sd".')
+    return float(sd), None if np.isclose(sd, later, rtol=1e-4, atol=0) else typical["time"]
+
+
+def _checked_at(fit: Fitted, at: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, float]]:
+    """Separate the covariates that are set from the marker terms."""
+    spec = fit.spec
+    if not isinstance(at, Mapping):
+        raise TypeError('at is a dict, such as {"age": 60, "value(bili)": 0}, or "zero".')
+    terms = [term.label for cause in spec.causes for term in cause.associations]
+    for name, value in at.items():
+        if name not in (known := [*spec.predictors, *terms]):
+            raise ValueError(f"at= takes covariates and marker terms. {suggest(name, known)}")
+        if np.ndim(value) or (
+            name in terms and not (isinstance(value, Real) and abs(value) < 1e99)
+        ):
+            raise ValueError(f"at= gives {name} one {'number' if name in terms else 'value'}.")
+        spec.check_group(name, value)
+    columns = {name: value for name, value in at.items() if name not in terms}
+    subject = _subject(fit, columns)
+    spec.check_covariates(subject, columns, between=True)
+    spec.stratum(subject)
+    return columns, {name: float(at[name]) for name in terms if name in at}
+
+
+def _rest_of_log_hazard(
+    fit: Fitted, k: int, subject: Cohort, held: Mapping[str, float], times: np.ndarray
+) -> np.ndarray:
+    """Return what a subject's covariates, centre and marker terms add, by draw and time."""
+    spec, points = fit.opened.spec, subject.at(np.zeros(len(times), int), times)
+    cause, none = spec.causes[k], np.zeros((1, spec.effects.size))
+    values = [
+        np.prod([held[f.label] for f, _ in column if f in cause.associations])
+        for column in cause.design.layout()
+    ]
+    coefficients = fit.theta[:, [spec.position[key] for key in cause.keys]]
+    centres = (g(points).evaluate(points, spec.position, fit.theta, none) for g in cause.groupings)
+    return sum(centres, coefficients @ (cause.design(points) * values).T)
+
+
+def baseline_hazard(
+    fit: Fitted, times: ArrayLike | None, at: Mapping[str, Any] | str, level: float
+) -> pd.DataFrame:
+    """Return the hazard of a subject whose covariates and marker terms are held fixed."""
+    spec, tables, zero = fit.spec, [], isinstance(at, str) and at == "zero"
+    everywhere = np.linspace(spec.origin, spec.end, 101)[1:]
+    targets = checked_times(spec, np.ravel(everywhere if times is None else times))
+    columns: dict[str, Any] = {}
+    held: dict[str, float] = {}
+    if not zero:
+        given, held = _checked_at(fit, at)  # type: ignore[arg-type]
+        typical = _typical(fit, 'Give at="zero"')
+        columns = {k: v for k, v in typical["columns"].items() if k != spec.strata} | given
+        subject = _subject(fit, typical["columns"] | given)
+        for k, cause in enumerate(spec.causes):
+            for term in (term for term in cause.associations if term.label not in held):
+                held[term.label] = float(_term(fit, k, term, subject, typical["time"])[:, 0].mean())
+    for k, cause in enumerate(spec.causes):
+        for stratum, name in zip(cause.frozen["strata"] or [None], cause.namers, strict=True):
+            if spec.strata in columns and spell(columns[spec.strata]).strip() != stratum:
+                continue
+            design = cause.baseline.log_hazard(cause.edges, name, targets)
+            log_hazard = design.evaluate(None, spec.position, fit.theta, np.empty(0))
+            if not zero:
+                subject = _subject(fit, columns | ({spec.strata: stratum} if spec.strata else {}))
+                log_hazard = log_hazard + _rest_of_log_hazard(fit, k, subject, held, targets)
+            labels = {"cause": cause.name} | ({"stratum": stratum} if spec.strata else {})
+            found = estimates(np.exp(log_hazard), level)
+            tables.append(pd.DataFrame(labels | {"time": targets} | found))
+    table = pd.concat(tables, ignore_index=True)
+    table.attrs["at"] = "zero" if zero else columns | held
+    return table
