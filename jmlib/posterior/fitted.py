@@ -14,6 +14,8 @@ from jmlib.kernel.jobs import Draws
 from jmlib.model.priors.distributions import Coordinate
 from jmlib.model.specification import Specification
 
+_FEW = 128
+
 
 @dataclass(eq=False)
 class Fitted:
@@ -31,7 +33,10 @@ class Fitted:
     def observed(self) -> Observed:
         """The data that it was fitted to."""
         if self.data is None:
-            raise ValueError("This fit was saved without its data, which this operation needs.")
+            raise ValueError(
+                "This fit was saved without its data, which this operation needs. Use the "
+                "original fit, or a file that it wrote with data=True."
+            )
         return self.data
 
     @property
@@ -47,6 +52,21 @@ class Fitted:
     def draws(self, most: int | None = None) -> Draws:
         """Return all the draws, or at most so many evenly spaced ones, as the kernel takes them."""
         return self.spec.as_draws(self.theta[thinned(len(self.theta), most or len(self.theta))])
+
+    @cached_property
+    def balanced(self) -> Draws:
+        """A few draws whose mean is close to that of all, so that they serve for other means.
+
+        Of every four evenly spaced draws, it keeps the one that best offsets those kept so far.
+        """
+        if len(self.theta) <= 4 * _FEW:
+            return self.draws()
+        centred = self.theta - self.theta.mean(axis=0)
+        whitened = centred @ np.linalg.pinv(np.linalg.qr(centred, mode="r"))
+        kept: list[int] = []
+        for rows in thinned(len(self.theta), 4 * _FEW).reshape(-1, 4):
+            kept.append(rows[np.argmin(whitened[rows] @ whitened[kept].sum(axis=0))])
+        return self.spec.as_draws(self.theta[kept])
 
     @cached_property
     def opened(self) -> "Fitted":

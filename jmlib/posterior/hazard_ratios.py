@@ -225,4 +225,5 @@ def hazard_ratios(
     index = as_index(rows, ["part", "term", *lists])
     table = HazardRatios(list(rows.values()), index, ["hazard_ratio", "lower", "upper", "unit"])
     table.attrs["level"] = level
-    return table
+    # pandas warns at a lookup by part and term, unless the rows below them are in order.
+    return table.iloc[np.lexsort(index.codes[::-1])] if lists else table

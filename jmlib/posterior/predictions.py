@@ -22,7 +22,6 @@ from jmlib.posterior.summaries import tails
 from jmlib.seeds import Seed
 
 _DRAWS, _POINTS = 1000, 16
-_DRAWS_FOR_MEANS = 128
 _SHARING_INTERVALS = 16
 _ESTIMATES = ["mean", "lower", "upper"]
 
@@ -40,7 +39,7 @@ class Wanted(NamedTuple):
     def parameters(self, fit: Fitted) -> Draws:
         """Return the posterior draws that this takes."""
         if self.draws is None:
-            return fit.draws(_DRAWS_FOR_MEANS if self.level is None else _DRAWS)
+            return fit.balanced if self.level is None else fit.draws(_DRAWS)
         if type(self.draws) is bool or self.draws not in range(1, len(fit.theta) + 1):
             raise ValueError(f"draws is a number from 1 to the fit's {len(fit.theta):,}.")
         return fit.draws(int(self.draws))

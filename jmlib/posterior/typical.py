@@ -75,7 +75,7 @@ def _checked_at(fit: Fitted, at: Mapping[str, Any]) -> tuple[dict[str, Any], dic
     terms = [term.label for cause in spec.causes for term in cause.associations]
     for name, value in at.items():
         if name not in (known := [*spec.predictors, *terms]):
-            raise ValueError(f"at= takes covariates and marker terms. {suggest(name, known)}")
+            raise ValueError(f"{name!r} is no covariate or marker term. {suggest(name, known)}")
         if np.ndim(value) or (
             name in terms and not (isinstance(value, Real) and abs(value) < 1e99)
         ):
