@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from jmlib.accuracy import forecasters, intervals
 from jmlib.accuracy.folds import Method, Tables, checked_tables, group_codes, out_of_fold
-from jmlib.accuracy.window import read_window
+from jmlib.accuracy.window import Window, read_window
 from jmlib.errors import ENOUGH, DataError, first_few, warn
 from jmlib.fit import JointFit
 from jmlib.joint_model import JointModel
@@ -138,7 +138,7 @@ def evaluate(
     outcomes = {} if outcome is None else {"outcome=": (outcome, subjects)}
     sources = outcomes | {name: (spec, tables[name][1]) for name, spec in specs.items()}
     happened = forecasters.common_outcome(
-        {name: forecasters.read_outcome(*each, id, cause) for name, each in sources.items()}, cause
+        {name: forecasters.read_outcome(a, b, id, cause) for name, (a, b) in sources.items()}, cause
     )
     for landmark in times:  # before any fit, so that a mistake costs no time
         _check_window(happened, landmark, horizon)
@@ -162,7 +162,7 @@ def evaluate(
         axis="columns",
         names=["model", "landmark"],
     )
-    tabled = _score(risks, happened, None if groups is None else codes, horizon, weight_by)
+    tabled = _score(risks, happened, None if groups is None else codes, times, horizon, weight_by)
     return Evaluation(*tabled[:2], risks.set_axis(pd.Index(subjects[id])), tabled[2])
 
 
@@ -194,7 +194,9 @@ def _checked_request(
     return sorted(times.tolist())
 
 
-def _window(risk: Any, outcome: pd.DataFrame, weight_by: Any, landmark: float, span: float) -> Any:
+def _window(
+    risk: Any, outcome: pd.DataFrame, weight_by: Any, landmark: float, span: float
+) -> Window:
     time, event, competing, entry = (outcome[c] for c in ("time", "event", "competing", "entry"))
     given = risk, time, event, competing, entry, weight_by
     return read_window(*given, landmark, span, probabilities=True)
@@ -229,12 +231,14 @@ def _score(
     risks: pd.DataFrame,
     outcome: pd.DataFrame,
     groups: pd.Series | None,
+    times: list[float],
     horizon: float,
     weight_by: str | None,
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """Return the scores, their differences and the mixtures."""
-    names, times = (list(risks.columns.unique(level)) for level in range(2))
-    scores, differences, shares = {}, {}, []
+    names, shares = list(risks.columns.unique("model")), []
+    scores: dict[Any, intervals.Interval] = {}
+    differences: dict[Any, intervals.Interval] = {}
     for landmark in times:
         windows = {}
         for name in names:

@@ -78,7 +78,7 @@ def history(
     return Known(cohort, at, futures)
 
 
-def _alternatives(scenario: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+def _alternatives(scenario: Mapping[str, Any]) -> Mapping[str, Mapping[str, Any]]:
     """Spell out a scenario in which some columns have lists of values, which are read in step."""
     lists = {name: list(values) for name, values in scenario.items() if np.ndim(values)}
     if not lists:

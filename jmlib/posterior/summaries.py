@@ -33,7 +33,7 @@ def as_index(keys: Collection[Any], names: Sequence[str] = ("part", "term")) -> 
     """Index by part and term, or by other `names`."""
     levels = [pd.Index([key[level] for key in keys]).factorize() for level in range(len(names))]
     # With levels in order of appearance the index counts as sorted, and lookups do not warn.
-    return pd.MultiIndex([list(x[1]) for x in levels], [list(x[0]) for x in levels], names=names)
+    return pd.MultiIndex([list(x[1]) for x in levels], [list(x[0]) for x in levels], names=[*names])
 
 
 def summary(fit: Fitted, level: float) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """The hazard of a typical subject, and the SD of a term between subjects."""
 
+import math
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -77,7 +78,7 @@ def _checked_at(fit: Fitted, at: Mapping[str, Any]) -> tuple[dict[str, Any], dic
         if name not in (known := [*spec.predictors, *terms]):
             raise ValueError(f"{name!r} is no covariate or marker term. {suggest(name, known)}")
         if np.ndim(value) or (
-            name in terms and not (isinstance(value, Real) and abs(value) < 1e99)
+            name in terms and not (isinstance(value, Real) and math.isfinite(value))
         ):
             raise ValueError(f"at= gives {name} one {'number' if name in terms else 'value'}.")
         spec.check_group(name, value)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from jmlib.posterior.criteria import _marginal
+from jmlib.posterior.criteria import marginal
 from tests.oracle import hermite_grid, panels
 
 
@@ -112,7 +112,7 @@ def test_loo_matches_plain_importance_sampling(fit, expected, data, part):
 
 def test_the_integration_error_is_small_and_honest(fit, expected):
     real = (
-        _marginal(fit._fitted, "joint").values[:, fit._fitted.observed.cohort.listed].T
+        marginal(fit._fitted, "joint").values[:, fit._fitted.observed.cohort.listed].T
         - expected.joint
     )
     reported = np.sqrt(np.mean(fit.integration_error() ** 2))
