@@ -134,7 +134,7 @@ def _plain_ticks(axis: Axis) -> None:
     axis.set_major_formatter("{x:g}")
 
 
-def _table(given: Any, term: str | tuple[str, str] | None) -> pd.DataFrame:
+def _table(given: Any, term: str | tuple[str, str] | None, label: Hashable = None) -> pd.DataFrame:
     """Return the hazard ratios of a fit or a table, or those of one term."""
     table = given if isinstance(given, pd.DataFrame) else given.hazard_ratios()
     if not set(_COLUMNS) <= set(table.columns):
@@ -143,7 +143,8 @@ def _table(given: Any, term: str | tuple[str, str] | None) -> pd.DataFrame:
     place = table.index.names.index("term") if "term" in table.index.names else -1
     found = [term is None or term in (key[:2], key[place]) for key in keys]
     if term is not None and not any(found):
-        raise ValueError(f"term={term!r} must name one row. {suggest(term, table.index)}")
+        owner = "the table" if label is None else repr(label)
+        raise ValueError(f"term={term!r} must name one row of {owner}. {suggest(term, keys)}")
     return table[found]
 
 
@@ -161,9 +162,9 @@ def _labelled(table: pd.DataFrame) -> dict[str, pd.Series]:
 def _interval(label: Hashable, given: Any, term: str | tuple[str, str] | None) -> np.ndarray:
     """Read a hazard ratio and its limits from a fit, a table, a row or three numbers."""
     if hasattr(given, "hazard_ratios") or isinstance(given, pd.DataFrame):
-        whole = _table(given, None)
-        if len(table := _table(whole, term)) != 1:
-            hint = suggest(term, whole.index)
+        table = _table(given, term, label)
+        if len(table) != 1:
+            hint = suggest(term, table.index)
             raise ValueError(f"term={term!r} must name one row of {label!r}. {hint}")
         given = table.iloc[0]
     if isinstance(given, pd.Series) and set(_COLUMNS) <= set(given.index):

@@ -59,7 +59,9 @@ def prediction(
     for ax in (left, right):
         ax.axvline(landmark, color="black", linestyle=":", linewidth=1)
         ax.set(xlabel="Time")
-    name = trajectory["scale"].iloc[0] if "scale" in trajectory else readings.name
+    name, scale = readings.name, trajectory["scale"].iloc[0] if "scale" in trajectory else ""
+    if scale and str(name or "") in scale:  # np.log(readings) keeps its column's name
+        name = scale
     left.set(ylabel="Marker" if name is None else str(name))
     right.set(ylabel="Probability of survival", ylim=(0, 1.02))
     return np.array([left, right])

@@ -184,3 +184,22 @@ def test_models_of_different_outcomes_are_refused(small_model):
     other = small_model(event='Surv(followup, status != "dead") ~ value(bili)')
     with pytest.raises(jm.DataError, match="differ in the outcome's event"):
         jm.accuracy.evaluate({"a": small_model(), "b": other}, landmarks=1, horizon=3)
+
+
+@pytest.mark.filterwarnings("ignore::jmlib.ConvergenceWarning")
+def test_delayed_entry_and_changing_covariates_in_worker_processes(small_model):
+    visits, subjects = jm.datasets.load_pbc()
+    late = np.where((subjects["id"] % 3 == 0) & (subjects["followup"] > 2), 1.5, 0)
+    changes = pd.concat([subjects[["id"]].assign(year=t) for t in (0, 2)])
+    model = small_model(
+        marker="log(bili) ~ year + (1 | id)",
+        event="Surv(entry, followup, died) ~ smokes + value(bili)",
+        visits=visits,
+        subjects=subjects.assign(entry=late),
+        covariates=changes.assign(smokes=(changes["id"] + changes["year"] / 2) % 2),
+    )
+    found = jm.accuracy.evaluate({"m": model}, landmarks=[1, 3], horizon=3, folds=2, n_jobs=2)
+    for landmark in (1, 3):
+        at_risk = (late <= landmark) & (subjects["followup"] > landmark)
+        np.testing.assert_array_equal(found.risks["m", landmark].notna(), at_risk)
+        assert found.scores.loc[("m", landmark, "auc"), "lower"] > 0.65
