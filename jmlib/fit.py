@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from jmlib import description
 from jmlib.generation.process import replicate
 from jmlib.generation.tabulate import as_tables
-from jmlib.posterior import criteria, curves, population, predictions, summaries
+from jmlib.posterior import criteria, curves, population, predictions, summaries, typical
 from jmlib.posterior.fitted import Fitted
-from jmlib.posterior.hazard_ratios import hazard_ratios
+from jmlib.posterior.hazard_ratios import HazardRatios, hazard_ratios
 from jmlib.posterior.landmark import history
 from jmlib.seeds import Seed
 
@@ -46,8 +46,32 @@ class JointFit(description.Described):
 
         Each part is a variable, such as ``event`` or ``random_effects``, along a dimension of its
         terms, such as ``event_term``. A name that is taken, as ``chain`` is, gains ``_part``.
+        `compute_log_likelihood` and `compute_log_prior` add the groups that some of ArviZ needs.
         """
         return summaries.as_datatree(self._fitted)
+
+    def compute_log_likelihood(self, part: str = "joint") -> Any:
+        """Add the group that ``az.loo`` and ``az.compare`` need to `idata`, and return that.
+
+        It holds each subject's log-likelihood at every draw, with their random effects integrated
+        out. `part` is as for `loo`. Unlike ``jm.compare``, ArviZ cannot check that two fits are of
+        the same data on the same scale.
+        """
+        from jmlib.posterior import groups
+
+        self.idata["log_likelihood"] = groups.log_likelihood(self._fitted, part)
+        return self.idata
+
+    def compute_log_prior(self) -> Any:
+        """Add the priors' log densities to `idata`, and return that.
+
+        ``az.psense_summary`` needs these and `compute_log_likelihood`. A spline's coefficients and
+        the effects of centres have none: their SD is estimated, and its prior is included.
+        """
+        from jmlib.posterior import groups
+
+        self.idata["log_prior"] = groups.log_prior(self._fitted)
+        return self.idata
 
     @property
     def divergences(self) -> int:
@@ -77,24 +101,31 @@ class JointFit(description.Described):
 
     def hazard_ratios(
         self,
-        per: Mapping[Any, float] | None = None,
+        per: Mapping[Any, float | str] | None = None,
         at: Mapping[str, Any] | None = None,
         *,
         level: float = 0.95,
-    ) -> pd.DataFrame:
+    ) -> HazardRatios:
         """Return each term's ``hazard_ratio`` (its posterior median), interval and ``unit``.
+
+        The result is a DataFrame. Its ``formatted()`` is the table for a paper, and
+        ``jm.plots.forest`` draws it.
 
         Parameters
         ----------
         per : dict, optional
             The increment for some terms, such as ``{"age": 10, "value(bili)": np.log(2)}``.
+            ``"sd"`` is one SD between subjects. A marker term's is what the random effects give
+            it, at typical covariates and in mid follow-up. The ``unit`` states it.
         at : dict, optional
             Values of covariates, or of time, that other terms interact with, such as
             ``{"sex": "female"}``. Those interactions are folded into the terms that they modify.
+            A list, as in ``{"year": [1, 2, 5]}``, gives a row for each value, under a further level
+            of the index. ``jm.plots.hazard_ratio`` draws those as a curve.
         level : float
             The probability of the interval.
         """
-        return hazard_ratios(self._fitted.spec, self._fitted.theta, per or {}, at or {}, level)
+        return hazard_ratios(self._fitted, per or {}, at or {}, level)
 
     def predict_survival(
         self,
@@ -107,13 +138,15 @@ class JointFit(description.Described):
         covariates: pd.DataFrame | None = None,
         scenario: Mapping[str, Any] | None = None,
         level: float = 0.95,
+        draws: int | None = None,
+        seed: Seed = 0,
     ) -> pd.DataFrame:
         """Predict the chance of staying free of every event, for those who are at a landmark.
 
         Subjects may be new or known; the model is not refitted. Nothing later than the landmark
         is used: not later visits or covariates, not the outcome, not a later start of treatment.
         With ``(1 | centre)``, a fitted centre has its own effect, and a new one is averaged over.
-        The result is deterministic, and the same for a subject alone as among others.
+        The summary is deterministic, and the same for a subject alone as among others.
 
         Parameters
         ----------
@@ -130,8 +163,16 @@ class JointFit(description.Described):
             The future. ``{"start": 6}`` starts at time 6 a treatment, ``after(start)``, that has
             not started by the landmark; ``{"smoking": 0}`` changes a column of `covariates` at
             the landmark. By default everything stays as it was at the landmark.
+            ``{"drug": "ddI"}`` sets a baseline covariate. The subject's random effects are learnt
+            under their own value, and the forecast is as if they had always had the other one and
+            reached the landmark: it is not a switch at the landmark.
+            A list, as in ``{"drug": ["ddI", "ddC"]}``, gives rows for each value and for its
+            difference from the last, told apart by a column ``scenario``.
         level : float
             The probability of the interval, which is over the parameters and the random effects.
+        draws, seed : int, optional
+            Return so many draws, in the columns ``draw`` and ``value``, and not their summary.
+            ``draw`` is the row of `draws()`, and each subject has their own random effects at it.
 
         Returns
         -------
@@ -152,7 +193,8 @@ class JointFit(description.Described):
         0   2   6.0   0.9    0.9    1.0
         """
         known = history(self._fitted.spec, visits, subjects, covariates, landmark, scenario)
-        return predictions.survival(self._fitted.opened, known, times, horizon, level)
+        wanted = predictions.Wanted(level, draws, seed)
+        return predictions.survival(self._fitted.opened, known, times, horizon, wanted)
 
     def predict_incidence(
         self,
@@ -165,6 +207,8 @@ class JointFit(description.Described):
         covariates: pd.DataFrame | None = None,
         scenario: Mapping[str, Any] | None = None,
         level: float = 0.95,
+        draws: int | None = None,
+        seed: Seed = 0,
     ) -> pd.DataFrame:
         """Predict the chance of each cause by some times, allowing for the others.
 
@@ -172,7 +216,8 @@ class JointFit(description.Described):
         The means of all causes and of survival sum to 1.
         """
         known = history(self._fitted.spec, visits, subjects, covariates, landmark, scenario)
-        return predictions.incidence(self._fitted.opened, known, times, horizon, level)
+        wanted = predictions.Wanted(level, draws, seed)
+        return predictions.incidence(self._fitted.opened, known, times, horizon, wanted)
 
     def predict_marker(
         self,
@@ -185,6 +230,8 @@ class JointFit(description.Described):
         covariates: pd.DataFrame | None = None,
         scenario: Mapping[str, Any] | None = None,
         level: float = 0.95,
+        draws: int | None = None,
+        seed: Seed = 0,
         marker: str | None = None,
         scale: str = "modelled",
         noise: bool = False,
@@ -208,8 +255,9 @@ class JointFit(description.Described):
             one trial. With serial correlation it follows the latest readings for a while.
         """
         known = history(self._fitted.spec, visits, subjects, covariates, landmark, scenario)
+        wanted = predictions.Wanted(level, draws, seed)
         return predictions.markers(
-            self._fitted.opened, known, times, horizon, level, marker, scale, noise
+            self._fitted.opened, known, times, horizon, wanted, marker, scale, noise
         )
 
     def integration_error(self, part: str = "joint") -> pd.Series:
@@ -230,7 +278,8 @@ class JointFit(description.Described):
         Parameters
         ----------
         part : {"joint", "event"}
-            Score all of a subject's data, or their outcome given their readings.
+            Score all of a subject's data, or their outcome given all their readings. Neither
+            measures forecasts, which `jmlib.accuracy.evaluate` does.
 
         Returns
         -------
@@ -304,14 +353,34 @@ class JointFit(description.Described):
         return curves.trajectories(self._fitted, times, kind, marker, draws, seed)
 
     def baseline_hazard(
-        self, times: ArrayLike | None = None, *, level: float = 0.95
+        self,
+        times: ArrayLike | None = None,
+        at: Mapping[str, Any] | str | None = None,
+        *,
+        level: float = 0.95,
     ) -> pd.DataFrame:
-        """Return h₀(t): the hazard with every covariate and marker term at zero.
+        """Return the hazard of a typical subject, whose marker terms are held fixed.
 
-        The columns are ``cause``, ``stratum`` if there are strata, ``time``, ``mean``, ``lower``
-        and ``upper``. By default the times span the follow-up.
+        Numbers are at their means and factors at their commonest levels. No treatment has started,
+        and the centre has no effect. Marker terms are at that subject's mean in mid follow-up.
+
+        Parameters
+        ----------
+        times : array_like, optional
+            By default they span the follow-up.
+        at : dict or "zero", optional
+            Other values, such as ``{"age": 60, "value(bili)": 0}``, with marker terms on the
+            modelled scale. ``"zero"`` gives h₀(t), the hazard with every term at zero.
+        level : float
+            The probability of the interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``cause``, ``stratum`` if there are strata, ``time``, ``mean``, ``lower`` and ``upper``.
+            ``attrs["at"]`` holds the subject: give it as `at` to compare another fit.
         """
-        return curves.baseline_hazard(self._fitted, times, level)
+        return typical.baseline_hazard(self._fitted, times, at or {}, level)
 
     def weight_function(
         self, lags: ArrayLike | None = None, *, level: float = 0.95

@@ -1,6 +1,7 @@
 """The joint model: a specification, its data and its priors."""
 
 from collections.abc import Mapping
+from copy import copy, deepcopy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from jmlib.model.priors.coordinates import pack_coordinates, with_priors
 from jmlib.model.priors.defaults import default_coordinates
 from jmlib.model.priors.sampling import sample_prior
 from jmlib.model.specification import Baselines, Markers, Specification
+from jmlib.model.typical import describe_typical
 from jmlib.model.validation.assumptions import refuse_contradictions
 from jmlib.model.validation.cautions import warn_of_hazards
 from jmlib.model.validation.identify import require_identified
@@ -122,6 +124,12 @@ class JointModel(description.Described):
         model._prepare(spec, *given)
         return model
 
+    def _rebuilt(self, *tables: pd.DataFrame) -> "JointModel":
+        """Build the same model of other subjects. It keeps the origin, and learns all else anew."""
+        spec, priors = deepcopy(self._as_given)
+        spec.given_origin = self._spec.origin
+        return self._from_specification(spec, *[*tables, None][:3], priors)
+
     def _prepare(
         self,
         spec: Specification,
@@ -130,7 +138,9 @@ class JointModel(description.Described):
         covariates: pd.DataFrame | None,
         priors: Mapping[Key, Any] | None,
     ) -> None:
+        self._as_given = deepcopy(spec), dict(priors or {})
         cohort = spec.read(visits, subjects, covariates, spec.outcome.names)
+        self._tables = tuple(copy(t) for t in (visits, subjects, covariates) if t is not None)
         follow_up, priors = spec.follow_up(cohort), priors or {}
         refuse_mistakes(spec, cohort, follow_up)
         spec.learn(cohort, follow_up, priors)
@@ -139,6 +149,7 @@ class JointModel(description.Described):
             refuse_contradictions(marker, cohort)
         warn_of_hazards(spec, cohort, follow_up)
         self._spec, self._observed = spec, Observed(cohort, follow_up)
+        spec.frozen["typical"] = describe_typical(spec, self._observed)
         self._coordinates = with_priors(default_coordinates(spec, cohort, follow_up), priors)
         self._packed = pack_coordinates(self._coordinates, spec)
 

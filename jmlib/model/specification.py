@@ -11,6 +11,7 @@ import pandas as pd
 
 from jmlib.data.cohort import Cohort
 from jmlib.data.followup import FollowUp, require_events
+from jmlib.data.tables import spell
 from jmlib.errors import DataError, suggest
 from jmlib.formula.evaluate import Evaluator, moments
 from jmlib.formula.outcome import Outcome
@@ -125,13 +126,14 @@ class Specification:
             )
 
     @property
-    def _factors(self) -> list[Node]:
+    def factors(self) -> list[Node]:
+        """The covariates in every formula, as they are written there."""
         in_markers = [f for m in self.markers for design in m.designs for f in design.factors]
         return in_markers + [factor for cause in self.causes for factor in cause.covariates]
 
     @property
     def _measures(self) -> list[Node]:
-        return list(dict.fromkeys(measures(self._factors, self.time)))
+        return list(dict.fromkeys(measures(self.factors, self.time)))
 
     def check_covariates(
         self, cohort: Cohort, only: Collection[str] | None = None, *, between: bool = False
@@ -142,17 +144,23 @@ class Specification:
         """
         check_ranges(self._measures, cohort, self.frozen["covariates"], only, between)
 
+    def check_group(self, name: str, value: object) -> None:
+        """Refuse to set a column to a centre that was not fitted, and would pass for a new one."""
+        for levels in (each.levels for each in self.groupings if each.column == name):
+            if spell(value).strip() not in levels:
+                raise ValueError(f"No {name} {value!r} was fitted. {suggest(value, levels)}")
+
     @property
     def predictors(self) -> list[str]:
         """The covariates that any formula reads, the strata and the centres."""
-        names = [name for factor in self._factors for name in factor.names] + [self.strata]
+        names = [name for factor in self.factors for name in factor.names] + [self.strata]
         names += [grouping.column for grouping in self.groupings]
         return [name for name in dict.fromkeys(names) if name is not None and name != self.time]
 
     @property
     def moments(self) -> list[str]:
         """The columns that say when something starts or stops."""
-        found = [node.value for f in self._factors for node in moments(f) if node.kind == "name"]
+        found = [node.value for f in self.factors for node in moments(f) if node.kind == "name"]
         return list(dict.fromkeys(found))
 
     @property
