@@ -61,6 +61,7 @@ def case(marker, event, *, delayed=False, text_ids=False, **arguments):
         exit=entry + subjects["followup"],
         start=entry + np.where(start < subjects["followup"], start, np.nan),
         site=rng.choice(["north", "south"], n),
+        centre=[f"centre {id % 7}" for id in subjects["id"]],
     )
     visits = visits.merge(subjects[["id", "entry"]]).eval("t = entry + year")
     first = pd.DataFrame({"id": subjects["id"], "t": entry, "exposed": rng.integers(2, size=n)})
@@ -112,6 +113,17 @@ MODELS = {
         baseline={"death": jm.Spline(intervals=3), "transplant": "weibull"},
     ),
     "delayed entry": case(LINE, "Surv(entry, exit, died) ~ drug + average(bili)", delayed=True),
+    "independent effects": case(
+        [jm.Marker("log(bili) ~ t + (t || id)", variance="(1 | id)"), "albumin ~ t + (t | id)"],
+        f"{DEATH} + value(bili) + value(albumin)",
+        baseline="weibull",
+        correlated=False,
+    ),
+    "centres and a step": case(
+        f"{LINE} + (1 | centre)",
+        f"{DEATH} + value(bili) + (1 | centre)",
+        baseline=jm.Spline(intervals=3, steps=[4]),
+    ),
     "everything": case(
         [
             jm.Marker("log(bili) ~ t + after(start) + (1 | id)", variance="exposed + (1 | id)"),

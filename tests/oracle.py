@@ -81,22 +81,25 @@ class Oracle:
 
     `subjects` has id, followup, status (a cause's name, or anything else if censored) and, with
     delayed entry, entry. `visits` has id, year and each marker on its modelled scale. `knots`
-    holds the inner knots of a piecewise or spline baseline.
+    holds the inner knots of a piecewise or spline baseline, and `steps` a spline's steps. With
+    `new_centres`, a centre's effect is one more random effect, and not a parameter.
     """
 
     def __init__(self, parameters, visits, subjects, *, covariates=None, strata=None, origin=None,
-                 knots=(), integration="exact"):  # fmt: skip
+                 knots=(), steps=(), integration="exact", new_centres=False):  # fmt: skip
         self.parts = {}
         for (part, term), value in parameters.items():
             self.parts.setdefault(part, {})[term] = value
         self.visits, self.subjects, self.covariates = visits, subjects, covariates
         self.strata, self.knots, self.integration = strata, list(knots), integration
+        self.steps = list(steps)
         self.markers = [part for part in self.parts if part in visits]
         self.causes = [part for part in self.parts if part in set(subjects["status"])]
         self.origin = np.min(subjects.get("entry", 0.0)) if origin is None else origin
         self.end = subjects["followup"].max()
         table = self.parts["random effects"]
         self.effects = [term[3:-1] for term in table if term.startswith("sd(")]
+        self.effects = [name for name in self.effects if new_centres or name not in self.parts]
         sd = np.array([table[f"sd({name})"] for name in self.effects])
         upper = np.array(
             [[table.get(f"cor({a}, {b})", 0) for b in self.effects] for a in self.effects]
@@ -113,7 +116,7 @@ class Oracle:
         return {
             name.removeprefix(prefix): self.unit[1 + j]
             for j, name in enumerate(self.effects)
-            if name.startswith(prefix)
+            if name.startswith(prefix) and name not in self.parts
         }
 
     @cache  # noqa: B019
@@ -166,12 +169,22 @@ class Subject:
             total += np.prod(factors, axis=0)[..., None] * weight
         return total
 
+    def centre(self, owner):
+        """What the subject's centre adds to a marker or to a log hazard."""
+        model, total = self.model, 0
+        for part, levels in model.parts.items():
+            if part in model.effects and part.startswith(f"{owner} by "):
+                total = total + model.unit[1 + model.effects.index(part)]
+            elif part.startswith(f"{owner} by "):
+                total = total + levels[self.row[part.split(" by ")[1]]] * model.unit[0]
+        return total
+
     def mean(self, marker, t, **how):
         model = self.model
         fixed = [(term, beta * model.unit[0]) for term, beta in model.parts[marker].items()]
         terms = [*fixed, *model.own_effects(marker).items()]
         terms = [(term, weight) for term, weight in terms if term not in ("sigma", "log_variance")]
-        return self._linear(marker, terms, t, **how)
+        return self._linear(marker, terms, t, **how) + self.centre(marker)
 
     def log_variance(self, marker, t, **how):
         model, part = self.model, f"{marker} variance"
@@ -229,12 +242,13 @@ class Subject:
             return rates[(t[:, None] > model.knots).sum(axis=1)]
         basis = b_splines([self.origin, *model.knots, model.end])(t)
         wiggles = basis @ [get("spline", k) for k in range(basis.shape[1])]
-        return get("log_rate") + get("trend") * elapsed + wiggles
+        steps = sum(get("step", k) * (t > when) for k, when in enumerate(model.steps))
+        return get("log_rate") + get("trend") * elapsed + wiggles + steps
 
     def log_hazard(self, cause, elapsed, hold=False):
         """At some times since the origin. With `hold`, markers stay as at their last reading."""
         model, t = self.model, self.origin + elapsed
-        total = self.log_baseline(cause, elapsed)[:, None] * model.unit[0]
+        total = self.log_baseline(cause, elapsed)[:, None] * model.unit[0] + self.centre(cause)
         for term, coefficient in model.parts[cause].items():
             if term.startswith("scale("):
                 continue
@@ -261,7 +275,7 @@ class Subject:
         options = re.findall(r"(lag|window|scale)=([\d.]+)", " ".join(model.parts[cause]))
         delays = [0, *(float(v) * (3 if name == "scale" else 1) for name, v in options)]
         delays += [3 * v for term, v in model.parts[cause].items() if term.startswith("scale(")]
-        knots = np.r_[model.knots, self.visits["year"] if hold else []] - self.origin
+        knots = np.r_[model.knots, model.steps, self.visits["year"] if hold else []] - self.origin
         # Panels shrink towards the origin, where a Weibull hazard is singular.
         levels = 14 if any("shape" in term for term in model.parts["baseline"]) else 3
         even = np.r_[np.linspace(0, 1, 7), 5.0 ** -np.arange(2, levels)] * span

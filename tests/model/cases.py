@@ -1,6 +1,6 @@
 """Small models of every structure, each with parameters and its oracle. The data are made up."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 
@@ -11,6 +11,8 @@ import jmlib as jm
 from tests.oracle import Oracle
 
 HANDFUL = range(8)
+CENTRES = {"east": 1.2, "north": -0.7, "west": 0.3, "south": -1.5}
+"""Each centre's effect, in SDs."""
 
 
 def tables():
@@ -27,6 +29,7 @@ def tables():
     subjects["start"] = np.resize([np.nan, 2.0, -1.5, 1.7, 2.5, 1.2, 0.0], n)
     subjects["stop"] = np.resize([np.nan, np.nan, np.nan, 5.3, np.nan, 2.0, 6.0], n)
     subjects["late"] = followup * np.resize([0.9, 0.3, 0.0, 0.8, 0.95, 0.5, 0.7], n)
+    subjects["centre"] = np.resize([*CENTRES, "north"], n)
     visits, changes = [], []
     for i in range(n):
         times = np.r_[0, 1, 2, np.sort(rng.uniform(2, 10, 6))]
@@ -42,18 +45,24 @@ def tables():
 
 @dataclass
 class Markers:
-    """Formulas, the coefficients of each part, and the SD of each random effect."""
+    """Formulas, the coefficients of each part, and the SD of each random effect.
+
+    `blocks` lists the sets of effects that are correlated. By default they all are.
+    """
 
     formulas: list
     parts: dict
     sds: dict
+    blocks: list | None = None
 
     @property
     def parameters(self):
         values = {(part, k): v for part, terms in self.parts.items() for k, v in terms.items()}
         values |= {("random effects", f"sd({name})"): sd for name, sd in self.sds.items()}
         correlations = [0.3, -0.2, 0.15, 0.25, -0.1, 0.2, -0.3, 0.1, 0.05, -0.15]
-        for (a, b), value in zip(combinations(self.sds, 2), correlations, strict=False):
+        blocks = [self.sds] if self.blocks is None else self.blocks
+        pairs = [pair for block in blocks for pair in combinations(block, 2)]
+        for (a, b), value in zip(pairs, correlations, strict=False):
             values["random effects", f"cor({a}, {b})"] = value
         return values
 
@@ -91,6 +100,19 @@ UNSTEADY_PAIR = Markers(
     | {"x": {"Intercept": 3.0, "year": -0.03}, "x variance": {"Intercept": -1.8}},
     {"y: Intercept": 0.8, "y: log_variance": 0.6, "x: Intercept": 0.4, "x: log_variance": 0.4},
 )
+INDEPENDENT = Markers(["y ~ year + (year || id)"], LINE.parts, _SDS, [])
+INDEPENDENT_VARIANCE = Markers(
+    [jm.Marker("y ~ year + (year || id)", variance="(1 | id)")],
+    {"y": _LINE, "y variance": {"Intercept": -1.4}},
+    _SDS | {"log_variance": 0.6},
+    [],
+)
+_OF_Y, _OF_X = ([f"{name}: {effect}" for effect in _SDS] for name in "yx")
+SEPARATE_PAIR = replace(PAIR, blocks=[_OF_Y, _OF_X])
+HALF_INDEPENDENT_PAIR = replace(
+    PAIR, formulas=[*INDEPENDENT.formulas, PAIR.formulas[1]], blocks=[_OF_X]
+)
+BY_CENTRE = replace(LINE, formulas=["y ~ year + (year | id) + (1 | centre)"])
 
 
 def keizer(when="start"):
@@ -105,7 +127,10 @@ def keizer(when="start"):
 
 @dataclass
 class Case:
-    """A model. `hazard` holds the event's coefficients, and `other` those of a second cause."""
+    """A model. `hazard` holds the event's coefficients, and `other` those of a second cause.
+
+    `centres` has the SD among centres of each marker or cause in which they differ.
+    """
 
     markers: Markers
     hazard: dict
@@ -117,6 +142,8 @@ class Case:
     shift: float = 0
     formula: str | None = None
     options: dict = field(default_factory=dict)
+    centres: dict = field(default_factory=dict)
+    steps: tuple = ()
 
     @property
     def causes(self):
@@ -146,13 +173,18 @@ class Case:
         tags = [[cause] * bool(self.other) + s for cause in self.causes for s in strata]
         for cause, terms in self.causes.items():
             values |= {(cause, term): value for term, value in terms.items()}
+        for j, (owner, sd) in enumerate(self.centres.items()):
+            values["random effects", f"sd({owner} by centre)"] = sd
+            effects = sd * np.roll(list(CENTRES.values()), j)
+            values |= {(f"{owner} by centre", k): v for k, v in zip(CENTRES, effects, strict=True)}
         for j, tag in enumerate(tags):
             level, shape = self.level - 0.3 * j, self.shape + 0.2 * j
             terms = {
                 "weibull": {("log_rate",): level - 2 * (shape - 1), ("shape",): shape},
                 "piecewise": {("log_rate", k): level + np.sin(k + j) for k in range(4)},
                 "spline": {("log_rate",): level, ("trend",): 0.05, ("smoothing",): 0.3}
-                | {("spline", k): 0.6 * np.sin(1.5 * k + j) for k in range(11)},
+                | {("spline", k): 0.6 * np.sin(1.5 * k + j) for k in range(11)}
+                | {("step", k): (-1) ** k * (2 - j) for k in range(len(self.steps))},
             }[self.baseline]
             for (name, *number), value in terms.items():
                 index = ", ".join(map(str, number + tag))
@@ -164,7 +196,9 @@ class Case:
         for cause, terms in self.causes.items():
             plain = [t.replace("[b]", "") for t in terms if not t.startswith("scale(")]
             event[cause] = f'Surv({times}, status == "{cause}") ~ {self.formula or "+".join(plain)}'
+            event[cause] += " + (1 | centre)" * (cause in self.centres)
         baseline = jm.Piecewise(self.knots) if self.baseline == "piecewise" else self.baseline
+        baseline = jm.Spline(steps=self.steps) if self.steps else baseline
         arguments = self.data | self.options | {"marker": self.markers.formulas, "event": event}
         return jm.JointModel(**arguments | {"baseline": baseline} | changes, id="id", time="year")
 
@@ -172,8 +206,9 @@ class Case:
     def model(self):
         return self.build()
 
-    def oracle_at(self, parameters):
-        return Oracle(parameters, **self.data, **self.options, knots=self.knots)
+    def oracle_at(self, parameters, **more):
+        options = {name: value for name, value in self.options.items() if name != "correlated"}
+        return Oracle(parameters, **self.data | options | more, knots=self.knots, steps=self.steps)
 
     @cached_property
     def oracle(self):
@@ -197,6 +232,7 @@ _ACROSS_JUMPS = {
     "weighted_area(y, scale=0.3)": 0.3,
 }  # fmt: skip
 _VISITS, _STRATA = {"integration": "visits"}, {"strata": "arm"}
+_BOTH = {"value(y)": 0.8, "value(x)": -0.6}
 
 CASES = {
     **{f"weibull {k}": Case(LINE, VALUE, shape=k) for k in (0.5, 0.8, 1.0, 1.3, 3.0)},
@@ -240,6 +276,22 @@ CASES = {
     "two markers": Case(PAIR, {"value(y)": 0.8, "value(x)": -0.6, "slope(x)": 3.0}, level=-2),
     "two variances": Case(UNSTEADY_PAIR, VARIABLE | {"log_variance(x)": -0.4}),
     "two markers held": Case(PAIR, {"area(y)": 0.1, "value(x)": -0.6}, level=-1, options=_VISITS),
+    "steps": Case(LINE, VALUE, baseline="spline", steps=(0.1, 3.0, 4.1)),
+    "steps in strata and causes": Case(
+        LINE, {"value(y)": 0.8}, {"age": 0.2}, "spline", steps=(1.5, 6.0), options=_STRATA
+    ),
+    "independent": Case(INDEPENDENT, VALUE | {"slope(y)": 2}),
+    "independent variance": Case(INDEPENDENT_VARIANCE, VARIABLE),
+    "independent markers": Case(SEPARATE_PAIR, _BOTH, level=-2, options={"correlated": False}),
+    "one marker's effects independent": Case(HALF_INDEPENDENT_PAIR, _BOTH, level=-2),
+    "centre in the marker": Case(BY_CENTRE, VALUE | {"area(y)": 0.05}, centres={"y": 0.5}),
+    "centre in the hazard": Case(LINE, VALUE, baseline="spline", centres={"event": 0.6}),
+    "centres everywhere": Case(
+        BY_CENTRE, VALUE, _estimated(1.5), centres={"y": 0.5, "event": 0.6, "other": 0.9}
+    ),
+    "entry, centres": Case(
+        BY_CENTRE, VALUE, delayed=True, level=-2, centres={"y": 0.5, "event": 0.6}
+    ),
     # The latest entrants had a small chance of reaching their entry: down to 0.3%.
     "entry, 1 effect": Case(LEVEL, {"value(y)": 1.2}, delayed=True, level=-2),
     "entry, 2 effects": Case(LINE, VALUE, delayed=True, level=-1.5),
@@ -278,3 +330,16 @@ def on_age_scale(shift, baseline):
 
 
 CASES |= {f"age scale, {kind}": on_age_scale(65, kind) for kind in ("weibull", "spline")}
+
+# Independent effects are so at birth, which makes the level at entry go with the slope.
+CASES["age scale, independent"] = Case(
+    replace(
+        INDEPENDENT_VARIANCE,
+        parts={"y": {"Intercept": 1 - 0.1 * 65, "year": 0.1}, "y variance": {"Intercept": -1.4}},
+        sds={"Intercept": 0.6, "year": 0.012, "log_variance": 0.6},
+    ),
+    VARIABLE,
+    level=-2,
+    delayed=True,
+    shift=65,
+)

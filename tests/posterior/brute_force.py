@@ -45,7 +45,8 @@ class Patient:
             return (np.clip(t, self.landmark, max(times)) - oracle.origin) ** 0.25
 
         even = np.linspace(root(self.landmark), root(max(times)), steps)
-        edges = np.unique(np.r_[even, root(np.r_[times, self.subject.jumps, oracle.knots])])
+        breaks = np.r_[times, self.subject.jumps, oracle.knots, oracle.steps]
+        edges = np.unique(np.r_[even, root(breaks)])
         middle = (edges[1:] + edges[:-1]) / 2
         logs = [self.effects @ self.subject.log_hazard(c, middle**4).T for c in oracle.causes]
         hazards = np.exp(np.minimum(logs, 200)) * 4 * middle**3 * np.diff(edges)
