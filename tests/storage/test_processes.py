@@ -74,7 +74,7 @@ def test_every_model_is_copied(name, clone):
 
 @pytest.mark.parametrize("clone", COPIES)
 def test_loaded_fits_simulators_and_studies_are_copied(clone):
-    loaded = jm.load(Path(__file__).parent / "fixtures" / "version_1.nc")
+    loaded = jm.load(Path(__file__).parents[1] / "fixtures" / "version_1.nc")
     assert_same(loaded.simulate(1), clone(loaded).simulate(1))
     for each in (simulator(), jm.simulation.keizer_design(4)):
         assert_same(each.draw(20, 1), clone(clone(each)).draw(20, 1))

@@ -5,7 +5,7 @@ import re
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 ROWS = re.findall(r"^\| (`.*?) \|", (ROOT / "CONTRIBUTING.md").read_text("utf-8"), re.MULTILINE)
 LAYER = {name: k for k, row in enumerate(ROWS) for name in re.findall(r"`(\w+)", row)}
 
@@ -50,7 +50,7 @@ def test_no_files_import_each_other():
     assert set(TopologicalSorter(graph).static_order()) >= set(IMPORTS)
 
 
-def test_the_engine_knows_no_tables_and_the_library_no_book():
+def test_the_kernel_knows_no_tables_and_the_library_no_book():
     outside = {(part(module), name.split(".")[0]) for module, name in EDGES}
-    assert ("engine", "pandas") not in outside
+    assert ("kernel", "pandas") not in outside
     assert not {name for _, name in outside} & {"book", "studies", "benchmarks", "tests"}
