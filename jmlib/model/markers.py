@@ -89,7 +89,8 @@ class MarkerModel:
                 raise DataError(f'A variance has no response and no ~, as in "(1 | {id})".')
             self.sides.append(parse(marker.variance))
             terms, bars = split_bars(self.sides[1])
-            if [expand(bar.args[0]) for bar in bars] not in ([], [[()]]) or () not in terms:
+            own_only = [(expand(bar.args[0]), is_grouping(bar, id)) for bar in bars]
+            if own_only not in ([], [([()], False)]) or () not in terms:
                 raise DataError(f"A variance keeps its intercept, and may only add (1 | {id}).")
             self.spread = Design(terms, frozen)
             self.own_variance = OwnEffects(bars[0], frozen, "variance anchor") if bars else None

@@ -192,8 +192,9 @@ class Simulator:
         return Process(self._spec, draw, plan, generator, self._treatment)
 
     def _calibrate(self, share: float, generator: np.random.Generator) -> None:
-        plan = self._plan(_CALIBRATION_SIZE, generator)[0]
-        hazard = self._process(plan, generator).cumulative_hazard()
+        studies = 100 if self._redrawn else 1  # one study's centres may all be high, or low
+        plans = (self._plan(_CALIBRATION_SIZE // studies, generator)[0] for _ in range(studies))
+        hazard = np.hstack([self._process(plan, generator).cumulative_hazard() for plan in plans])
         shift = brentq(lambda s: np.mean(-np.expm1(-math.exp(s) * hazard)) - share, -300, 300)
         self.parameters += shift * self.parameters.index.isin(self._spec.having(Role.LEVEL))
 
