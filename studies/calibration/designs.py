@@ -1,4 +1,4 @@
-"""Four models with fixed priors, and studies simulated from them in plain NumPy.
+"""Five models with fixed priors, and studies simulated from them in plain NumPy.
 
 Nothing here calls jmlib but its spline basis and the declarations of the models. Hazards are
 integrated on a fine grid, and the priors are drawn by SciPy.
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import interpolate, special, stats
 
 import jmlib as jm
 
@@ -25,11 +25,18 @@ type Tables = tuple[pd.DataFrame, pd.DataFrame]
 
 
 class Design(NamedTuple):
-    """What `JointModel` takes, the priors as (family, mu, sigma), and the simulator."""
+    """What `JointModel` takes, the priors as (family, mu, sigma), and the simulator.
+
+    `defaults` draws the parameters that keep their default priors. `ranked` turns a table of
+    parameters into what is ranked. A study is used if its number of deaths is in `deaths`.
+    """
 
     model: dict[str, Any]
     priors: Priors
     simulate: Callable[[pd.Series, np.random.Generator], Tables]
+    defaults: Callable[[np.random.Generator], dict[tuple[str, str], float]] = lambda rng: {}
+    ranked: Callable[[pd.DataFrame], pd.DataFrame] = lambda values: values
+    deaths: range = range(SUBJECTS + 1)
 
 
 def _normal(part: str, terms: dict[str, tuple[float, float]]) -> Priors:
@@ -53,9 +60,9 @@ def _effect_names(keys: Any) -> list[str]:
     return [term[3:-1] for _, term in keys if term.startswith("sd(")]
 
 
-def draw_truth(priors: Priors, rng: np.random.Generator) -> pd.Series:
+def draw_truth(design: Design, rng: np.random.Generator) -> pd.Series:
     """Draw from the priors. A Wishart matrix, scaled to a unit diagonal, is LKJ."""
-    truth = {}
+    priors, truth = design.priors, design.defaults(rng)
     for key, (family, mu, sigma) in priors.items():
         value = rng.normal(mu, sigma)
         truth[key] = np.exp(value) if family == "LogNormal" else value
@@ -188,6 +195,53 @@ def _entry(truth: pd.Series, rng: np.random.Generator) -> Tables:
     return _tables(times, y, events.min(axis=0), entry=entry, cause=cause)
 
 
+_STEPS, _RANKED_TIMES = [0.25, 3.5], np.array([0.1, 0.5, 1.5, 3, 4, 5.5, 7.5])
+_SPLINE_KNOTS = np.r_[0, 0, 0, np.linspace(0, END, 9), END, END, END]
+_BASIS = interpolate.BSpline(_SPLINE_KNOTS, np.eye(11), 3)
+_SPLINES = [f"spline[{k}]" for k in range(11)]
+_CURVE = [("baseline", term) for term in ["log_rate", "trend", *_SPLINES]]
+_BASELINE = [*_CURVE, ("baseline", "step[0]"), ("baseline", "step[1]")]
+
+
+def _baseline_design(t: np.ndarray) -> np.ndarray:
+    return np.c_[np.ones(len(t)), t, _BASIS(t), t[:, None] > _STEPS]
+
+
+_ON_GRID = _baseline_design(GRID)
+
+
+def _wiggles(rng: np.random.Generator) -> dict[tuple[str, str], float]:
+    """Draw the smoothing, and coefficients whose slope takes a random walk.
+
+    A fit frees them of a line under its data's time at risk, which is not known beforehand. Here
+    another line is taken off. The level and trend have priors wide enough to hide the difference.
+    """
+    smoothing = abs(rng.normal(0, 0.5))
+    places = np.array([_SPLINE_KNOTS[k + 1 : k + 4].mean() for k in range(11)])
+    slopes = np.r_[0, rng.normal(0, smoothing, 9).cumsum()] / (END / 8)
+    values = np.r_[0, (slopes * np.diff(places)).cumsum()]
+    values -= np.polyval(np.polyfit(places, values, 1, w=np.exp(-places / END)), places)
+    terms = dict(zip(_SPLINES, values, strict=True)) | {"smoothing": smoothing}
+    return {("baseline", term): value for term, value in terms.items()}
+
+
+def _spline(truth: pd.Series, rng: np.random.Generator) -> Tables:
+    level, slope = _line(truth, _effects(truth, rng))
+    baseline = _ON_GRID @ [truth[key] for key in _BASELINE]
+    cells = np.exp(baseline + truth["event", "value(y)"] * (level + slope * GRID)) * np.diff(EDGES)
+    times = _schedule(rng, 1)
+    y = rng.normal(level + slope * times, truth["y", "sigma"])
+    return _tables(times, y, _event_times(cells, rng))
+
+
+def _log_hazards(values: pd.DataFrame) -> pd.DataFrame:
+    """Put the log baseline hazard at some times in place of the curve's coefficients."""
+    logs, table = _baseline_design(_RANKED_TIMES) @ values[_BASELINE].to_numpy().T, values.copy()
+    for t, row in zip(_RANKED_TIMES, logs, strict=True):
+        table["baseline", f"log hazard at {t:g}"] = row
+    return table.drop(columns=_CURVE)
+
+
 DESIGNS = {
     "slope": Design(
         {
@@ -240,5 +294,20 @@ DESIGNS = {
         | _weibull(-2.6, "[a]")
         | _weibull(-3, "[b]"),
         _entry,
+    ),
+    "spline": Design(
+        {
+            "marker": _LINE,
+            "event": "Surv(exit, died) ~ value(y)",
+            "baseline": jm.Spline(knots=list(_SPLINE_KNOTS[4:-4]), steps=_STEPS),
+        },
+        _LINE_PRIORS
+        | _normal("event", {"value(y)": (0.5, 0.5)})
+        | _normal("baseline", {"log_rate": (-2, 4), "trend": (0, 1)})
+        | _normal("baseline", {"step[0]": (-1, 1), "step[1]": (0, 1)}),
+        _spline,
+        _wiggles,
+        _log_hazards,
+        range(25, 96),
     ),
 }

@@ -27,11 +27,12 @@ def simulate(design: Design, seed: int) -> tuple[pd.DataFrame, ...]:
     """
     rng = np.random.default_rng(seed)
     while True:
-        truth = draw_truth(design.priors, rng)
+        truth = draw_truth(design, rng)
         visits, subjects = design.simulate(truth, rng)
         outcomes = subjects.get("cause", subjects["died"]).value_counts()
         kinds = 1 + (len(event) if isinstance(event := design.model["event"], dict) else 1)
-        if subjects["exit"].max() == END and len(outcomes) == kinds and outcomes.min() >= 3:
+        usable = subjects["exit"].max() == END and subjects["died"].sum() in design.deaths
+        if usable and len(outcomes) == kinds and outcomes.min() >= 3:
             return visits, subjects, truth.to_frame().T
 
 
@@ -52,6 +53,7 @@ def ranks(
     scores = fit._fitted.evaluator.integrator.marginal(draws, points=64)
     values["all", "log-likelihood"] = scores.values.sum(axis=1)
     checks = {"r_hat": round(fit.summary()["r_hat"].max(), 3), "divergences": fit.divergences}
+    values = design.ranked(values)
     below = (values[1:] < values.iloc[0]).sum().to_dict()
     return below | {("check", name): value for name, value in checks.items()}
 
