@@ -58,13 +58,24 @@ def framingham() -> pd.DataFrame:
     return table.assign(divergences=fit.divergences).reset_index()
 
 
-def loo() -> pd.DataFrame:
-    """Compare the variance model with one variance for all, when each is true (500 subjects)."""
-    full = jm.simulation.framingham_like()
+def gain(full: jm.Simulator, truth: jm.Simulator, seed: int, chains: int = 4) -> dict[str, float]:
+    """Return how far the `full` model leads one variance for all, in 500 subjects of the truth."""
     plain = {
         "marker": full._spec.markers[0].source.formula,
         "event": "Surv(followup, cvd) ~ value(sbp)",
     }
+    tables = truth.draw(500, seed)
+    models = {"variance": full.model(*tables), "constant": full.model(*tables, **plain)}
+    fits = {name: each.fit(500, chains=chains, seed=seed, cores=1) for name, each in models.items()}
+    table = jm.compare(fits)
+    lead = table.loc["variance", "elpd_loo"] - table.loc["constant", "elpd_loo"]
+    row = {"gain": lead, "se": table["diff_se"].max(), "pareto_k": table["pareto_k"].max()}
+    return row | diagnostics(fits["variance"])
+
+
+def loo() -> pd.DataFrame:
+    """Compare the variance model with one variance for all, when each is true."""
+    full = jm.simulation.framingham_like()
     switched_off = {
         (VARIANCE, "after(start)"): 0,
         ("random effects", "sd(log_variance)"): 1e-6,
@@ -74,17 +85,11 @@ def loo() -> pd.DataFrame:
         "variance": full,
         "constant": jm.simulation.framingham_like(switched_off, event_share=0.45),
     }
-    rows = []
-    for truth, simulator in truths.items():
-        for seed in (1, 2, 3):
-            tables = simulator.draw(500, seed)
-            models = {"variance": full.model(*tables), "constant": full.model(*tables, **plain)}
-            fits = {name: each.fit(draws=500, seed=seed, cores=1) for name, each in models.items()}
-            table = jm.compare(fits)
-            gain = table.loc["variance", "elpd_loo"] - table.loc["constant", "elpd_loo"]
-            row = {"truth": truth, "seed": seed, "gain": gain, "se": table["diff_se"].max()}
-            rows.append(row | {"pareto_k": table["pareto_k"].max()} | diagnostics(fits["variance"]))
-    return pd.DataFrame(rows)
+    return pd.DataFrame(
+        {"truth": truth, "seed": seed} | gain(full, simulator, seed)
+        for truth, simulator in truths.items()
+        for seed in (1, 2, 3)
+    )
 
 
 if __name__ == "__main__":

@@ -2,9 +2,11 @@
 
 from functools import cache
 
+import numpy as np
+import pandas as pd
 import pytest
 
-from studies.agreement import peers
+from studies.agreement import against_r, exact_loo, peers
 
 BY_JM = [(name, result) for name, result in peers.PAIRS if result.startswith("jm_")]
 
@@ -41,3 +43,23 @@ def test_the_log_likelihood_at_jms_estimates_is_jms(name, result):
 @pytest.mark.parametrize("name", ["aids, Weibull", "PBC, Weibull"])
 def test_p_d_counts_the_parameters(name):
     assert fit_of(name).dic()["p_d"] == pytest.approx(len(fit_of(name).summary()), abs=2)
+
+
+@pytest.mark.parametrize(("name", "result"), BY_JM)
+def test_the_stored_table_of_parameters_is_current(name, result):
+    stored = pd.read_csv(against_r.HERE / "parameters.csv").query("model == @name and peer == 'JM'")
+    live = peers.side_by_side(fit_of(name), result)
+    assert list(live.index) == list(zip(stored["part"], stored["term"], strict=True))
+    np.testing.assert_allclose(
+        (live["mean"] - stored["mean"].to_numpy()) / live["sd"], 0, atol=0.15
+    )
+    np.testing.assert_allclose(live["sd"], stored["sd"], rtol=0.1)
+
+
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
+def test_the_stored_table_of_leave_one_out_is_current():
+    stored = pd.read_csv(against_r.HERE / "exact_loo.csv")
+    live = fit_of(exact_loo.MODEL).loo().elpd_i.sel(id=list(stored["Patient"])).to_numpy()
+    # Each of the two has about the Monte Carlo error of the refit, from a third as many draws.
+    error = np.sqrt(2 * 3) * stored["Monte Carlo SE of the refit"] + 0.005
+    assert (abs(live - stored["loo()"]) < 3 * error).all()
