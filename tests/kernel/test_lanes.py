@@ -31,3 +31,7 @@ def test_exp_saturates_where_it_would_overflow():
 def test_what_is_not_finite_is_not_hidden():
     assert np.isnan(exp_and_log(np.array([np.nan]))).all()
     assert not np.isfinite(exp_and_log(np.array([np.inf]))[1, 0])
+
+
+def test_the_log_of_what_is_not_positive_is_not_a_number():
+    assert np.isnan(exp_and_log(np.array([0.0, -0.0, -1e-300, -1.0, -np.inf]))[1]).all()

@@ -43,7 +43,8 @@ def check_uniform(shares):
 
 def check_density(case, given, eta=1):
     """With a prior on every parameter, the density on the reported scale is their product."""
-    keys = [key for key in case.model.parameters if not key[1].startswith("cor(")]
+    centres = [key for key in case.model.parameters if key[0].endswith(" by centre")]
+    keys = [k for k in case.model.parameters if not k[1].startswith("cor(") and k not in centres]
     pairs = dict.fromkeys(keys, FAMILIES["Normal"]) | given
     model = case.build(priors={k: p for k, (p, _) in pairs.items()} | {COR: Prior("LKJ", eta=eta)})
     prior, gaps = prior_of(model), []
@@ -54,6 +55,9 @@ def check_density(case, given, eta=1):
         covariance = case.oracle_at(values.to_dict()).covariance
         lkj = (eta - 1) * np.log(np.linalg.det(covariance) / np.diag(covariance).prod())
         expected = lkj + sum(known.logpdf(values[key]) for key, (_, known) in pairs.items())
+        for part, centre in centres:
+            sd = values["random effects", f"sd({part})"]
+            expected += stats.norm.logpdf(values[part, centre], 0, sd)
         gaps.append(prior(point)[0] - np.linalg.slogdet(up - down).logabsdet - expected)
     assert np.ptp(gaps) < 1e-5
 
@@ -68,6 +72,13 @@ def test_each_family_has_scipys_density(family):
 @pytest.mark.parametrize("eta", [0.7, 3])
 def test_priors_are_on_the_reported_scale_whatever_is_centred_inside(name, eta):
     check_density(CASES[name], {}, eta)
+
+
+@pytest.mark.parametrize(
+    "name", ["independent markers", "one marker's effects independent", "centres everywhere"]
+)
+def test_each_block_has_its_lkj_prior_and_each_centre_its_normal_one(name):
+    check_density(CASES[name], {}, 2.5)
 
 
 def test_draws_from_each_family_have_scipys_quantiles(small_model):

@@ -1,5 +1,6 @@
 """DIC, WAIC, LOO and the random effects, against a calculation on a grid at every draw."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import arviz as az
@@ -7,7 +8,11 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+import jmlib as jm
+from jmlib.posterior import criteria
 from jmlib.posterior.criteria import _marginal
+from tests.fits import made_up
+from tests.model.cases import CASES
 from tests.oracle import hermite_grid, panels
 
 
@@ -79,6 +84,24 @@ def test_marginal_dic(fit, expected, data):
     assert fit.dic().to_dict() == pytest.approx(values, abs=0.1)
 
 
+def test_dic_plugs_in_the_mean_of_an_association_times_a_fixed_effect():
+    """The mean of α β is that of α times that of β, plus a covariance for the baseline to take."""
+    case = CASES["spline"]
+    moves = {("event", "value(y)"): 0.5, ("y", "Intercept"): 0.6, ("y", "year"): -0.3}
+    rows = [
+        [case.parameters[key] + sign * moves.get(key, 0) for key in case.model.parameters]
+        for sign in (1, -1)
+    ]
+    plugged = dict(case.parameters)
+    plugged["baseline", "log_rate"] += 0.5 * 0.6
+    plugged["baseline", "trend"] -= 0.5 * 0.3
+    oracle = case.oracle_at(plugged)
+    expected = -2 * sum(oracle[id].log_likelihood() for id in range(20))
+    found = made_up(case.model, np.array([rows])).dic()["deviance_at_mean"]
+    assert found == pytest.approx(expected, abs=0.02)
+    assert abs(found + 2 * case.model.log_likelihood(case.parameters).sum()) > 0.5
+
+
 def test_conditional_dic(fit, expected):
     at_mean = -2 * expected.conditional_at_mean.sum()
     p_d = -2 * expected.conditional.sum() - at_mean
@@ -110,6 +133,25 @@ def test_loo_matches_plain_importance_sampling(fit, expected, data, part):
     assert found.elpd == pytest.approx(unsmoothed.sum(), abs=0.5)
 
 
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
+@pytest.mark.parametrize("part", ["joint", "event"])
+def test_loo_takes_all_the_draws_for_whoever_a_few_leave_in_doubt(fit, part, monkeypatch):
+    def loo(draws, doubtful):
+        monkeypatch.setattr(criteria, "_DRAWS", draws)
+        monkeypatch.setattr(criteria, "_DOUBTFUL_K", doubtful)
+        return criteria.loo(replace(fit._fitted, kept={}), part)
+
+    whole, few, found = loo(400, 0.45), loo(100, np.inf), loo(100, 0.45)
+    again = few.pareto_k.to_numpy() > 0.45
+    assert 3 < again.sum() < 50
+    np.testing.assert_array_equal(found.elpd_i[~again], few.elpd_i[~again])
+    np.testing.assert_allclose(found.elpd_i[again], whole.elpd_i[again], atol=0.01)
+    np.testing.assert_allclose(found.pareto_k[again], whole.pareto_k[again], atol=0.05)
+    assert found.good_k == whole.good_k > few.good_k
+    total = [found.elpd_i.data.sum(), 60**0.5 * found.elpd_i.data.std()]
+    assert [found.elpd, found.se] == pytest.approx(total)
+
+
 def test_the_integration_error_is_small_and_honest(fit, expected):
     real = (
         _marginal(fit._fitted, "joint").values[:, fit._fitted.observed.cohort.listed].T
@@ -127,6 +169,16 @@ def test_random_effects_are_drawn_from_their_posterior(fit, expected):
     ratios = effects.std("draw") / expected.effects_sd
     assert np.abs(ratios - 1).max() < 0.2
     assert ratios.mean() == pytest.approx(1, abs=0.02)
+
+
+def test_redrawn_effects_are_independent_between_subjects(fit):
+    """At fixed parameters, the variance of a sum over subjects is the sum of their variances."""
+    still = jm.JointFit(
+        replace(fit._fitted, values=np.tile(fit.draws().mean(), (1, 1000, 1)), kept={})
+    )
+    for values in (still.random_effects(1000), still.trajectories([1, 5], draws=1000)):
+        scores = (values - values.mean("draw")) / values.std("draw")
+        np.testing.assert_allclose(scores.sum("id").var("draw") / 60, 1, atol=0.18)
 
 
 def test_unknown_kinds_are_refused(fit):

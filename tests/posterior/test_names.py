@@ -44,13 +44,24 @@ def test_every_part_is_in_idata_and_in_pymc(marker, cause, small_model):
     assert {each.name for each in model.to_pymc().deterministics} == set(posterior.data_vars)
 
 
-@pytest.mark.parametrize("name", ["chain", "draw", "effect", "time"])
-def test_an_id_column_may_have_any_name(name, small_model):
+def with_id(name, small_model):
     tables = {
         k: getattr(small_model, k).rename(columns={"id": name}) for k in ("visits", "subjects")
     }
-    fit = unsampled(small_model(marker=f"log(bili) ~ year + (year | {name})", id=name, **tables))
-    usual = unsampled(small_model())
+    return unsampled(small_model(marker=f"log(bili) ~ year + (year | {name})", id=name, **tables))
+
+
+@pytest.mark.parametrize("residuals", [jm.checks.marker_residuals, jm.checks.event_residuals])
+def test_residuals_keep_an_id_column_named_draw_apart_from_the_draws(residuals, small_model):
+    found, expected = (residuals(with_id(name, small_model), draws=2) for name in ("draw", "id"))
+    assert found.equals(expected.rename(columns={"id": "subject"}))
+    if "residual" in found:
+        assert jm.checks.serial_correlation(found).equals(jm.checks.serial_correlation(expected))
+
+
+@pytest.mark.parametrize("name", ["chain", "draw", "effect", "time"])
+def test_an_id_column_may_have_any_name(name, small_model):
+    fit, usual = with_id(name, small_model), unsampled(small_model())
     for ask in (lambda fit: fit.random_effects(3), lambda fit: fit.trajectories([1, 2], draws=3)):
         found, expected = ask(fit), ask(usual)
         np.testing.assert_array_equal(found, expected)

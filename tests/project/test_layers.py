@@ -6,7 +6,8 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-ROWS = re.findall(r"^\| (`.*?) \|", (ROOT / "CONTRIBUTING.md").read_text("utf-8"), re.MULTILINE)
+TABLE = re.search(r"\| Where .*?\n\n", (ROOT / "CONTRIBUTING.md").read_text("utf-8"), re.DOTALL)[0]
+ROWS = re.findall(r"^\| (`.*?) \|", TABLE, re.MULTILINE)
 LAYER = {name: k for k, row in enumerate(ROWS) for name in re.findall(r"`(\w+)", row)}
 
 
