@@ -17,6 +17,7 @@ from jmlib.model.priors.coordinates import pack_coordinates, with_priors
 from jmlib.model.priors.defaults import default_coordinates
 from jmlib.model.priors.sampling import sample_prior
 from jmlib.model.specification import Baselines, Markers, Specification
+from jmlib.model.validation.assumptions import refuse_contradictions
 from jmlib.model.validation.cautions import warn_of_hazards
 from jmlib.model.validation.identify import require_identified
 from jmlib.model.validation.mistakes import refuse_mistakes
@@ -134,6 +135,8 @@ class JointModel(description.Described):
         refuse_mistakes(spec, cohort, follow_up)
         spec.learn(cohort, follow_up, priors)
         require_identified(spec, cohort, follow_up)
+        for marker in spec.markers:
+            refuse_contradictions(marker, cohort)
         warn_of_hazards(spec, cohort, follow_up)
         self._spec, self._observed = spec, Observed(cohort, follow_up)
         self._coordinates = with_priors(default_coordinates(spec, cohort, follow_up), priors)
@@ -231,7 +234,7 @@ class JointModel(description.Described):
             ``attrs["error"]`` is the numerical standard error of the sum.
         """
         draw = self._spec.as_draws(self._spec.checked_values(parameters)[None])
-        evaluator = Evaluator(self._spec, self._observed, effort=2).refined(draw)
+        evaluator = Evaluator(self._spec, self._observed, effort=2).near(draw)
         values, error = evaluator.integrator.marginal(draw, points=8192)
         cohort = self._observed.cohort
         result = pd.Series(values[0, cohort.listed], cohort.index, name="log_likelihood")

@@ -127,7 +127,7 @@ def cohort():
         ("y ~ t + (1 | centre)", "value(y)", r"by subject, as \(\.\.\. \| id\)"),
         (f"{LINE} + (t | centre)", "value(y)", "only an intercept"),
         ("y ~ t + (1 | id) + (0 + t | id)", "value(y)", r"\|\| id"),
-        (jm.Marker(LINE, variance="(1 | centre)"), "value(y)", r"may only add \(1 \| id\)"),
+        (jm.Marker(LINE, variance="(1 | centre)"), "value(y)", r"may add one \(\.\.\. \| id\)"),
         (LINE, "value(y) + (1 | id)", r"effects\(y\)"),
         (LINE, "(value(y) | centre)", "may have an intercept"),
         (LINE, "value(y):(1 | centre)", "add random effects to the rest"),

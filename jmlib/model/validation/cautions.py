@@ -66,15 +66,3 @@ def _warn_of_readings(marker: MarkerModel, cohort: Cohort) -> None:
             "one time are more alike than others, and pose as differences in variability. Fit "
             "the variance model to visit means."
         )
-    low, middle, high = np.quantile(y, [0.1, 0.5, 0.9])
-    squares = (y - middle) ** 2
-    far = squares > (5 * (high - low)) ** 2
-    if squares[far].sum() > squares.sum() / 2:
-        worst = np.argsort(-squares)[: far.sum()]
-        warn(
-            f"Most of the variance of {marker.response.text} comes from {far.sum():,} of its "
-            f"{len(y):,} readings ({first_few(f'{value:.4g}' for value in y[worst])}; id "
-            f"{first_few(cohort.ids[points.subject[worst]])}), which will dominate a model with "
-            "normal errors. Correct mistakes and missing-value codes, or take logs of a skewed "
-            "marker."
-        )
