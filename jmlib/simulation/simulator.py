@@ -190,6 +190,8 @@ class Simulator:
             if marker.reading.status is not None:
                 raise ValueError("To simulate censored readings, give their limits: left=, right=.")
             values = np.resize(self._placeholders[marker.name], len(visits))
+            if marker.family.continuous:  # rising, so that like subjects sort by their ids
+                values = np.linspace(values.min(), values.max(), len(visits))
             visits[marker.response.names[0]] = invert(marker.response, values)
         outcomes: dict[str, Any] = outcome_columns(spec, FollowUp.censored(entry, entry + length))
         if self._treatment is not None:
