@@ -32,7 +32,8 @@ parts:
   - caption: Further models
     numbered: 1
     chapters:
-      - file: book/17-a-model-of-your-own
+      - file: book/17-markers-that-are-not-normal
+      - file: book/18-a-model-of-your-own
   - caption: Appendix
     numbered: 1
     style: alphaupper

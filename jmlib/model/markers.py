@@ -154,7 +154,8 @@ class MarkerModel:
                 raise DataError(f'A variance has no response and no ~, as in "(1 | {id})".')
             self.sides.append(parse(marker.variance))
             terms, bars = split_bars(self.sides[1])
-            if len(bars) > 1 or () not in terms or not all(expand(bar.args[0]) for bar in bars):
+            usable = all(expand(bar.args[0]) and not is_grouping(bar, id) for bar in bars)
+            if len(bars) > 1 or () not in terms or not usable:
                 raise DataError(f"A variance keeps its intercept, and may add one (... | {id}).")
             self.spread = Design(terms, frozen)
             self.own_variance = OwnEffects(bars[0], frozen, "variance anchor") if bars else None

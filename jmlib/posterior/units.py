@@ -44,7 +44,7 @@ def _is_indicator(spec: Specification, factor: Node) -> bool:
 def quantity(spec: Specification, cause: Cause, factor: Node, index: int | None) -> str:
     """Name what a factor that is a number measures."""
     if association := cause.associations.get(factor):
-        return association.unit.format(marker=association.marker.response.text, time=spec.time)
+        return association.unit.format(marker=association.marker.label, time=spec.time)
     return cause.design.spell(factor, index)
 
 

@@ -190,6 +190,8 @@ class Simulator:
             if marker.reading.status is not None:
                 raise ValueError("To simulate censored readings, give their limits: left=, right=.")
             values = np.resize(self._placeholders[marker.name], len(visits))
+            if marker.family.continuous:  # rising, so that like subjects sort by their ids
+                values = np.linspace(values.min(), values.max(), len(visits))
             visits[marker.response.names[0]] = invert(marker.response, values)
         outcomes: dict[str, Any] = outcome_columns(spec, FollowUp.censored(entry, entry + length))
         if self._treatment is not None:
@@ -208,8 +210,9 @@ class Simulator:
         return Process(self._spec, draw, plan, generator, self._treatment)
 
     def _calibrate(self, share: float, generator: np.random.Generator) -> None:
-        plan = self._plan(_CALIBRATION_SIZE, generator)[0]
-        hazard = self._process(plan, generator).cumulative_hazard()
+        studies = 100 if self._redrawn else 1  # one study's centres may all be high, or low
+        plans = (self._plan(_CALIBRATION_SIZE // studies, generator)[0] for _ in range(studies))
+        hazard = np.hstack([self._process(plan, generator).cumulative_hazard() for plan in plans])
         shift = brentq(lambda s: np.mean(-np.expm1(-math.exp(s) * hazard)) - share, -300, 300)
         self.parameters += shift * self.parameters.index.isin(self._spec.having(Role.LEVEL))
 
