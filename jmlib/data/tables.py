@@ -234,7 +234,7 @@ class Table:
             first = np.append(np.unique(merged, return_index=True)[1][merged], -1)
             codes = np.where(np.isin(codes, blank), -1, first[codes])
         return Column(
-            name, codes, distinct, self.ids, categorical, categorical and series.cat.ordered
+            name, codes, distinct, self.ids, categorical, categorical and bool(series.cat.ordered)
         )
 
     def timed(self, time: str, values: Iterable[str]) -> tuple[Column, np.ndarray]:

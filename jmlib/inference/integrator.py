@@ -102,7 +102,7 @@ class Integrator:
         self.lost = ~(best > -1e15) | step.any(axis=1)
 
     def _match_moments(self, central: Draws) -> None:
-        """Move to each subject's mean and covariance, which a skewed or heavy tail takes elsewhere."""
+        """Move to each subject's mean and covariance, where a long tail takes them."""
         points = 1.3 * normal_points(self._q, 1, 256)
         logs = self._for_all(central, points, DENSITY)[0].T + np.vecdot(points, points) / (
             2 * 1.3**2

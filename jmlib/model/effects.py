@@ -37,8 +37,10 @@ class RandomEffects:
         self, markers: list[MarkerModel], groupings: list[Grouping], correlated: bool, opened: bool
     ) -> None:
         order: list[OwnEffects | Grouping] = [m.own_variance for m in markers if m.own_variance]
-        order += [each for marker in markers for each in (marker.random, *marker.groupings)]
-        self._groupings, shears = groupings, []
+        for marker in markers:
+            order += [marker.random, *marker.groupings]
+        shears: list[np.ndarray] = []
+        self._groupings = groupings
         for each in dict.fromkeys(order + groupings):
             if isinstance(each, OwnEffects):
                 each.first = sum(map(len, shears))

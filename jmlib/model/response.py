@@ -40,9 +40,8 @@ class Response:
             self.value, self.trials = arguments(lambda successes, trials: 0, node).args
         if censored := node.calls("censored"):
             given = arguments(lambda y, status=None, *, left=None, right=None: 0, node).arguments
-            self.value, self.status, self.left, self.right = map(
-                given.get, ("y", "status", "left", "right")
-            )
+            self.value = given["y"]
+            self.status, self.left, self.right = map(given.get, ("status", "left", "right"))
             if (self.status is None) == (self.left is None and self.right is None) or (
                 self.status is not None and self.status.kind != "name"
             ):

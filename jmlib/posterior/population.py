@@ -103,9 +103,9 @@ def population_marker(
         effects = 0 * effects[:1]
     means = np.empty((len(draws.theta), len(targets)))
     for rows in np.array_split(np.arange(len(means)), 1 + len(means) * effects.size // 2**21):
-        at = spec.position, draws.theta[rows, None], effects @ draws.root[rows, None].mT
+        given = spec.position, draws.theta[rows, None], effects @ draws.root[rows, None].mT
         for j, points in enumerate(map(cohort.everyone, targets)):
-            means[rows, j] = chosen.family.mean(chosen.given(points, *at)).mean(axis=(1, 2))
+            means[rows, j] = chosen.family.mean(chosen.given(points, *given)).mean(axis=(1, 2))
     return pd.DataFrame({"time": targets} | estimates(means, level))
 
 

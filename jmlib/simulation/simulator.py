@@ -151,7 +151,7 @@ class Simulator:
         for cause in spec.causes:  # the outcomes that it learns from are placeholders
             if isinstance(cause.baseline, Spline) and cause.baseline.steps is None:
                 cause.baseline = replace(cause.baseline, steps=[])
-        named = list(dict(parameters.items()))
+        named: list[Any] = list(dict(parameters.items()))
         self._placeholders = {marker.name: _placeholders(marker, named) for marker in spec.markers}
         generator = np.random.default_rng(0)
         cohort, start, stop = self._plan(_REFERENCE_SIZE, generator)[0]

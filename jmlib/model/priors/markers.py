@@ -33,8 +33,8 @@ def rough_fit(
             # Far from the data, a full step of this kind can overshoot without end.
             pseudo = pseudo if isinstance(family, Gaussian) else eta + (pseudo - eta).clip(-20, 20)
             pseudo, root = pseudo - setting.offset, np.sqrt(weight)
-        weighted = ((a.T * root).T for a in (x, z, pseudo))
-        fit = mixed_model(points.subject, *weighted, least=0 if family.continuous else 1)
+        weighted = x * root[:, None], z * root[:, None], pseudo * root
+        fit = mixed_model(points.subject, *weighted, 0 if family.continuous else 1)
         eta, v = pseudo - fit.residuals / root + setting.offset, 2 * np.log([fit.sigma])
     return fit, (y if isinstance(family, Gaussian) else eta) - setting.offset
 
