@@ -352,6 +352,40 @@ class JointFit(description.Described):
         """
         return curves.trajectories(self._fitted, times, kind, marker, draws, seed)
 
+    def hazard_curve(
+        self,
+        term: str | tuple[str, str],
+        values: ArrayLike | None = None,
+        *,
+        reference: float | None = None,
+        at: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Return all that one term does to the hazard, through every power, spline and product.
+
+        Parameters
+        ----------
+        term : str
+            A marker term such as ``"value(bili)"``, or a numeric covariate. If several causes
+            have it, ``(cause, term)``.
+        values : array_like, optional
+            Its values, on the modelled scale. By default, two SDs either side of the typical one.
+        reference : float, optional
+            The value whose hazard ratio is 1. By default that of a typical subject.
+        at : dict, optional
+            Covariates, other marker terms or the time, where the curve depends on them. By default
+            they are typical, as for `baseline_hazard`.
+        level : float
+            The probability of the band, which is pointwise.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``value``, ``hazard_ratio`` (its posterior median), ``lower`` and ``upper``. Its
+            ``attrs`` hold the ``reference``, and what the rest were held ``at``.
+        """
+        return typical.hazard_curve(self._fitted, term, values, reference, at or {}, level)
+
     def baseline_hazard(
         self,
         times: ArrayLike | None = None,

@@ -101,6 +101,12 @@ MODELS = {
         f"{DEATH} + value(bili) + log_variance(bili)",
         baseline=jm.Piecewise(knots=[3, 6]),
     ),
+    "curved associations": case(
+        LINE,
+        "Surv(entry, exit, died) ~ drug + ns(value(bili), 2) + abs(slope(bili)):exposed",
+        baseline="weibull",
+        delayed=True,
+    ),
     "held between visits": case(
         "log(bili) ~ t + (1 | id)", f"{DEATH} + value(bili)", integration="visits"
     ),

@@ -5,6 +5,7 @@ each name as an expression, one subject at a time. Whatever depends on the rando
 affine in them, and is held as an array whose last axis multiplies (1, b).
 """
 
+import math
 import re
 from functools import cache, cached_property
 
@@ -211,6 +212,9 @@ class Subject:
         if kind == "slope":
             rise = self.mean(marker, t + 1e-5, state=t) - self.mean(marker, t - 1e-5, state=t)
             return rise / 2e-5
+        if kind == "acceleration":
+            a, b, c = (self.mean(marker, t + h, state=t) for h in (-3e-4, 0, 3e-4))
+            return (a - 2 * b + c) / 3e-4**2
         if kind == "log_variance":
             return self.log_variance(marker, t)
         if kind == "effects":
@@ -245,24 +249,57 @@ class Subject:
         steps = sum(get("step", k) * (t > when) for k, when in enumerate(model.steps))
         return get("log_rate") + get("trend") * elapsed + wiggles + steps
 
+    def factor(self, cause, label, t, hold):
+        """The function of b that gives a factor of a hazard's term, by set of effects and time."""
+        model, affine = self.model, []
+
+        def name(found):
+            at, marker = t, re.match(r"\w+\((\w+)", found[0])[1]
+            if hold:
+                seen = np.r_[self.origin, self.visits.dropna(subset=marker)["year"]]
+                at = np.where(seen < t[:, None], seen, self.origin).max(axis=1)
+            affine.append(self.association(cause, found[0], at))
+            return f"terms[{len(affine) - 1}]"
+
+        plain = "value|slope|acceleration|area|average|weighted_area|log_variance"
+        text = re.sub(rf"effects\(.*|\b(?:{plain})\([^)]*\)", name, label)
+        if not affine:
+            column = self.column(cause, label, t)
+            return lambda b: column
+
+        def ns(x, df=None, knots=None, boundary=None):
+            if df is not None:
+                readings = model.visits[re.search(r"\((\w+)[,)]", label)[1]].dropna()
+                boundary = np.quantile(readings, [0.05, 0.95])
+                knots = np.quantile(readings[readings.between(*boundary)], np.arange(1, df) / df)
+            return natural_splines((boundary[0], *knots, boundary[1]))(x)
+
+        names = self.row | {
+            "year": t,
+            "I": lambda x: x,
+            "exp": np.exp,
+            "expit": special.expit,
+            "ns": ns,
+        }
+        return lambda b: eval(text, names | {"terms": [a[:, 0] + b @ a[:, 1:].T for a in affine]})
+
     def log_hazard(self, cause, elapsed, hold=False):
-        """At some times since the origin. With `hold`, markers stay as at their last reading."""
+        """The function of b that gives it at some times since the origin.
+
+        With `hold`, markers stay as at their last reading.
+        """
         model, t = self.model, self.origin + elapsed
-        total = self.log_baseline(cause, elapsed)[:, None] * model.unit[0] + self.centre(cause)
-        for term, coefficient in model.parts[cause].items():
-            if term.startswith("scale("):
-                continue
-            weight, affine = np.full(len(t), coefficient), model.unit[0]
-            for factor in term.split(":"):
-                at, marker = t, re.match(r"\w+\((\w+)|", factor)[1]
-                if hold and marker in model.markers:
-                    seen = np.r_[self.origin, self.visits.dropna(subset=marker)["year"]]
-                    at = np.where(seen < t[:, None], seen, self.origin).max(axis=1)
-                if (found := self.association(cause, factor, at)) is None:
-                    weight = weight * self.column(cause, factor, t)
-                else:
-                    affine = found
-            total = total + weight[:, None] * affine
+        start = self.log_baseline(cause, elapsed)[:, None] * model.unit[0] + self.centre(cause)
+        terms = [
+            (coefficient, [self.factor(cause, factor, t, hold) for factor in term.split(":")])
+            for term, coefficient in model.parts[cause].items()
+            if not term.startswith("scale(")
+        ]
+
+        def total(b):
+            parts = (math.prod((f(b) for f in factors), start=x) for x, factors in terms)
+            return sum(parts, start[:, 0] + b @ start[:, 1:].T)
+
         return total
 
     def cumulative_hazard(self, cause, until):
@@ -281,8 +318,8 @@ class Subject:
         even = np.r_[np.linspace(0, 1, 7), 5.0 ** -np.arange(2, levels)] * span
         edges = np.r_[even, knots, np.add.outer(jumps, delays).ravel()].clip(0, span)
         elapsed, weights = panels(np.unique(edges))
-        affine = self.log_hazard(cause, elapsed, hold)
-        return lambda b: np.exp(np.minimum(affine[:, 0] + b @ affine[:, 1:].T, 200)) @ weights
+        log_hazard = self.log_hazard(cause, elapsed, hold)
+        return lambda b: np.exp(np.minimum(log_hazard(b), 200)) @ weights
 
     @cached_property
     def readings(self):
@@ -305,10 +342,10 @@ class Subject:
         """The function of b that gives the log density of the outcome, from the origin."""
         exit, status, causes = self.row["followup"], self.row["status"], self.model.causes
         hazards = [self.cumulative_hazard(cause, exit) for cause in causes]
-        event = 0 * self.model.unit[0]
-        if status in causes:
-            event = self.log_hazard(status, np.array([exit - self.origin]))[0]
-        return lambda b: event[0] + b @ event[1:] - sum(hazard(b) for hazard in hazards)
+        events = (
+            [self.log_hazard(status, np.array([exit - self.origin]))] if status in causes else []
+        )
+        return lambda b: sum(e(b)[:, 0] for e in events) - sum(hazard(b) for hazard in hazards)
 
     @cached_property
     def log_entry(self):

@@ -242,8 +242,8 @@ def test_a_new_process_gets_the_same_results(tmp_path, pytestconfig):
             "no variance model",
         ),
         (
-            {"transplant": f"{TRANSPLANT} ~ value(bili):value(albumin)"},
-            "product",
+            {"transplant": f"{TRANSPLANT} ~ I(value(bili) / value(albumin))"},
+            "not smooth",
         ),
     ],
 )

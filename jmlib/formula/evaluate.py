@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from jmlib.data import factors
 from jmlib.data.cohort import ROUNDING, Cohort, Points, Times
@@ -18,6 +19,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "I": np.positive,
     "abs": np.abs,
     "exp": np.exp,
+    "expit": expit,
     "log": np.log,
     "log10": np.log10,
     "log1p": np.log1p,

@@ -6,10 +6,14 @@ _INSTEAD = {
         "Remove it. A subject's rows are tied together by id=, and a centre's are by (1 | {x})."
     ),
     "Delta": (
-        "For the change over some time, write value({x}) + value({x}, lag=1); for the rate of "
+        "For the change over some time, write I(value({x}) - value({x}, lag=1)); for the rate of "
         "change, slope({x})."
     ),
     "velocity etaslope": "Write slope({x}).",
+    "vexpit": "Write expit(value({x})).",
+    "vexp": "Write exp(value({x})).",
+    "vabs": "Write abs(slope({x})), or the like.",
+    "poly2": "Write I(value({x}) ** 2).",
     "etavalue": "Write value({x}).",
     "etaauc": "Write area({x}).",
     "coefs": "Write effects({x}).",

@@ -12,6 +12,7 @@ from jmlib.inference.packing import (
     Batch,
     Catalogue,
     Layout,
+    Places,
     Seating,
     SparseBuilder,
     by_lane,
@@ -19,9 +20,12 @@ from jmlib.inference.packing import (
 )
 from jmlib.kernel import jobs
 from jmlib.kernel.compiled import run
+from jmlib.kernel.curves import Curves
 from jmlib.kernel.hazard import Hazard
 from jmlib.kernel.lanes import LANES
 from jmlib.kernel.memory import Pinned, aligned
+from jmlib.model.columns import Linear
+from jmlib.model.program import Program, Step
 from jmlib.model.specification import Specification
 
 TOLERANCE = 3e-4
@@ -69,6 +73,24 @@ def _last_visits(nodes: Nodes, cohort: Cohort, visits: Times, origin: float) -> 
     return cohort.at(nodes.subject, np.where(nodes.event, nodes.time, np.fmax(held, origin)))
 
 
+def _pack_curves(
+    designs: list[tuple[Program, Places, Linear]], nodes: int, catalogue: Catalogue
+) -> Curves | None:
+    """Join the causes' programs, whose designs are zero at other causes' nodes."""
+    if not designs:
+        return None
+    fixed, random = (SparseBuilder(nodes * len(designs), catalogue) for _ in range(2))
+    steps: list[Step] = []
+    for k, (program, at, design) in enumerate(designs):
+        if not k or program is not designs[k - 1][0]:
+            steps += [step.shifted(len(steps), k) for step in program.steps]
+        for coefficient, values in zip(design.coefficients, design.matrix.T, strict=True):
+            builder = fixed if coefficient.effect is None else random
+            builder.add(coefficient, at._replace(row=at.row * len(designs) + k), values)
+    table, knots = np.array([step[:3] for step in steps]), np.array([step.knot for step in steps])
+    return Curves(len(designs), table, knots, fixed.build(), random.build())
+
+
 def pack_hazard(
     spec: Specification,
     cohort: Cohort,
@@ -89,7 +111,7 @@ def pack_hazard(
         SparseBuilder(layout.start[-1], catalogue),
         SparseBuilder(layout.start[-1], catalogue),
     )
-    stratum = spec.stratum(cohort)
+    stratum, curved = spec.stratum(cohort), []
     for k, cause in enumerate(spec.causes):
         nodes = pooled.take(own := pooled.hazard == k)
         at, group = layout.places.take(own), layout.group[own]
@@ -110,9 +132,18 @@ def pack_hazard(
                     steady.add(coefficient, at._replace(row=group).take(leaders), values[leaders])
                 else:
                     fixed.add(coefficient, at, values)
+        curved += [(cause.terms.program, at, design) for design in cause.curved(points, held)]
     designs = steady.build(), fixed.build(), random.build()
     weight, event = layout.dense(pooled.weight), layout.dense(pooled.event)
-    return Hazard(segments, layout.longest, layout.start, *designs, weight, event)
+    return Hazard(
+        segments,
+        layout.longest,
+        layout.start,
+        *designs,
+        weight,
+        event,
+        _pack_curves(curved, layout.start[-1], catalogue),
+    )
 
 
 class Hazards:

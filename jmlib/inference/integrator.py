@@ -79,7 +79,7 @@ class Integrator:
         self._root = np.tile(np.eye(self._q), (len(seating.slot), 1, 1))
         self._centre = np.zeros(self._root.shape[:2])
         self._find_modes(central)
-        for _ in range(0 if data.scores is None else 2):
+        for _ in range(0 if data.scores is None and data.hazard.curves is None else 2):
             self._match_moments(central)
 
     def _find_modes(self, central: Draws) -> None:

@@ -1,10 +1,11 @@
 """The event's log-likelihood, Σ (event × η − weight × exp η) over a subject's nodes.
 
-The log hazard η is linear in the random effects, so its fixed part is computed once and serves
-any number of them. A name ending in ``_bar`` holds the gradient with respect to its namesake.
+But for any curves, the log hazard η is linear in the random effects, so its fixed part is computed
+once and serves any number of them. A name ending in ``_bar`` holds the gradient with respect to its
+namesake.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from jmlib.kernel.coefficients import (
     pull_shared,
     share,
 )
+from jmlib.kernel.curves import Curves, add_curves, new_tape, pull_curves
 from jmlib.kernel.lanes import Lanes, exp, lanes, log
 from jmlib.kernel.memory import Floats, Ints, LaneFloats, divides, inline, lane_floats, within
 
@@ -35,19 +37,21 @@ class Hazard(NamedTuple):
     random: Sparse
     weight: LaneFloats
     event: LaneFloats
+    curves: Curves | None
 
     def fits(self) -> bool:
         """Whether its arrays agree."""
         nodes = len(self.weight)
         return (
             len(self.event) == self.fixed.rows == self.random.rows == nodes
+            and (self.curves is None or self.curves.fixed.rows == nodes * self.curves.designs)
             and divides(self.start, self.steady.rows, nodes)
             and within(np.diff(self.start[:: self.segments]), self.longest + 1)
         )
 
     def suits(self, products: Products, blocks: int) -> bool:
         """Whether it has these coefficients, and at least so many blocks."""
-        designs = self.steady, self.fixed, self.random
+        designs = self.steady, self.fixed, self.random, *(self.curves or ())[-2:]
         return self.steady.rows >= blocks * self.segments and products.cover(*designs)
 
 
@@ -70,6 +74,7 @@ class AtNodes(NamedTuple):
     fixed_bar: LaneFloats
     slope: LaneFloats
     survival: LaneFloats
+    tape: Any
 
 
 @inline
@@ -80,6 +85,7 @@ def new_nodes(pool: Ints, hazard: Hazard, sets: int) -> AtNodes:
         lane_floats(pool, hazard.longest, 1),
         lane_floats(pool, sets, hazard.longest),
         lane_floats(pool, sets, 1),
+        new_tape(pool, hazard.curves, hazard.longest),
     )
 
 
@@ -115,6 +121,7 @@ def segments_log_likelihood(
     first, value = h.start[block * h.segments], lanes(0.0)
     for node in range(h.start[block * h.segments + low], h.start[block * h.segments + high]):
         eta = add_row(nodes.fixed[node - first], h.random, node, c, c.shared)
+        eta = add_curves(eta, h.curves, node, node - first, c, nodes.tape)
         expected = h.weight[node] * exp(eta)
         nodes.slope[k, node - first] = h.event[node] - expected
         value += h.event[node] * eta - expected
@@ -122,13 +129,16 @@ def segments_log_likelihood(
 
 
 @inline
-def pull_event(h: Hazard, block: int, c: Coefficients, nodes: AtNodes, k: int, bar: Lanes) -> None:
-    """Reverse `segments_log_likelihood` over all segments."""
+def pull_event(
+    h: Hazard, block: int, c: Coefficients, nodes: AtNodes, k: int, bar: Lanes, stale: bool
+) -> None:
+    """Reverse `segments_log_likelihood` over all segments. `stale` is as for `pull_curves`."""
     first = h.start[block * h.segments]
     for node in range(first, h.start[(block + 1) * h.segments]):
         eta_bar = bar * nodes.slope[k, node - first]
         nodes.fixed_bar[node - first] += eta_bar
         pull_row(eta_bar, h.random, node, c, c.shared_bar)
+        pull_curves(eta_bar, h.curves, node, node - first, c, nodes.tape, stale)
 
 
 @inline
@@ -184,7 +194,9 @@ def pull_entry(
         _entry_effects(entry, block * count + k, L, r)
         for i in range(len(r)):
             r_bar[i] = 0.0
-        pull_event(entry.hazard, block, c, nodes, k, 0.0 - nodes.survival[k])
+        if entry.hazard.curves is not None:
+            share(products, c, r)
+        pull_event(entry.hazard, block, c, nodes, k, 0.0 - nodes.survival[k], True)
         pull_shared(products, c, r, r_bar)
         for i in range(len(r)):
             for j in range(i + 1):

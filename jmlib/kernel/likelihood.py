@@ -177,7 +177,7 @@ def pull_block(data: Likelihood, work: Work, block: int) -> None:
             x.r_bar[i] -= work.omega[i, j] * x.r[j]
             x.r_bar[j] -= work.omega[i, j] * x.r[i]
             work.omega_bar[i, j] -= x.r[i] * x.r[j]
-    hazard.pull_event(data.hazard, block, c, work.nodes, 0, lanes(1.0))
+    hazard.pull_event(data.hazard, block, c, work.nodes, 0, lanes(1.0), False)
     scores.pull_rows(data.scores, block, c, work.rows)
     coefficients.pull_shared(data.products, c, x.r, x.r_bar)
     for stage in range(1, whitening.first_stage(data.readings) - 1, -1):

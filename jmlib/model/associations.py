@@ -88,6 +88,24 @@ class Slope(Association):
 
 
 @dataclass
+class Acceleration(Slope):
+    """m″(t), ignoring jumps."""
+
+    unit = "{marker} per {time}²"
+
+    @override
+    def __call__(self, points: Points) -> Linear:
+        step = 1e-4 * (self.end - self.origin)
+        middle = np.fmax(points.time, self.origin + step)
+        means = [self.marker.mean(replace(points, time=middle + k * step)) for k in (-1, 0, 1)]
+        before, now, after = (mean.matrix for mean in means)
+        # What is only rounding must not pass for a bend, or a straight line would seem to have one.
+        rounding = np.abs(now) + np.abs(after - before) * (np.abs(middle)[:, None] / step + 1)
+        bend = after - 2 * now + before
+        return Linear(means[1].coefficients, bend * (np.abs(bend) > 2e-15 * rounding) / step**2)
+
+
+@dataclass
 class _Integral(Association):
     def _integrate(
         self, points: Points, lags: list[float], weigh: Callable[[np.ndarray], np.ndarray]
@@ -243,6 +261,7 @@ class LogVariance(Association):
 ASSOCIATIONS: dict[str, tuple[type[Association], str | None]] = {
     "value": (Value, "lag"),
     "slope": (Slope, None),
+    "acceleration": (Acceleration, None),
     "area": (Area, "window"),
     "average": (Average, "window"),
     "weighted_area": (WeightedArea, "scale"),

@@ -1,37 +1,26 @@
 """One cause's log hazard: its baseline in each stratum, its covariates and its marker terms."""
 
-import math
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from jmlib.data.cohort import Cohort, Points, Times
 from jmlib.data.episodes import Episodes
-from jmlib.errors import DataError, suggest
+from jmlib.errors import DataError
 from jmlib.formula.design import Design
-from jmlib.formula.evaluate import ELEMENTWISE, constant
-from jmlib.formula.syntax import Node, Term, parse_sides, refuse_square, squared
-from jmlib.model.associations import ASSOCIATIONS, Association, Effect, WeightedArea
+from jmlib.formula.syntax import Node, parse_sides, refuse_square, squared
+from jmlib.model.associations import Association, WeightedArea
 from jmlib.model.bars import Grouping, is_grouping, split_bars
 from jmlib.model.baselines import Baseline, Namer
-from jmlib.model.columns import Coefficient, Linear
+from jmlib.model.columns import Coefficient, Linear, coefficient_of
 from jmlib.model.markers import MarkerModel
 from jmlib.model.parameters import FREE, Key, Parameter, Parameters, Role
 from jmlib.model.quadrature import Pieces, Rule, cut, gauss
+from jmlib.model.terms import HazardTerms, leaves
 
 _LEAST_NODES = 1.5
-_NOT_LINEAR = (
-    "is a product or a non-linear function of marker terms, and the log hazard must be linear in "
-    "each marker. Transform the marker in its own formula, or rescale a hazard ratio with "
-    "hazard_ratios(per=...)."
-)
-
-
-def _is_association(node: Node) -> bool:
-    return node.calls(*ASSOCIATIONS)
 
 
 class Cause:
@@ -51,7 +40,7 @@ class Cause:
         frozen: dict[str, Any],
     ) -> None:
         self.name, self.formula, self.tag, self.baseline = name, formula, tag, baseline
-        self.markers, (id, self.time), self.frozen = markers, columns, frozen
+        (id, self.time), self.frozen = columns, frozen
         self.response, self.side = parse_sides(formula, "Surv(time, event) ~ value(y)")
         terms, bars = split_bars(self.side)
         for bar in (bar for bar in bars if not is_grouping(bar, id)):
@@ -59,46 +48,13 @@ class Cause:
                 f"An event formula has no {bar.text}. Share a marker's effects with effects(y). A "
                 "centre may have an intercept, as (1 | centre)."
             )
-        self.terms = [term for term in terms if term]
+        self.terms = HazardTerms(name, [term for term in terms if term], markers, self.time, frozen)
         self.groupings = [Grouping(name, bar.args[1].value, frozen) for bar in bars]
-        for term in self.terms:
-            self._check(term)
-        self.covariates = [f for term in self.terms for f in term if not _is_association(f)]
-
-    def _check(self, term: Term) -> None:
-        spelled = ":".join(factor.text for factor in term)
-        found = [node for factor in term for node in factor.walk() if _is_association(node)]
-        if len(found) > 1 or any(node not in term for node in found):
-            raise DataError(f"{spelled} {_NOT_LINEAR}")
-        for node in term:
-            of_marker = node.kind == "call" and not self.markers.keys().isdisjoint(node.names)
-            if of_marker and not found and node.value not in ELEMENTWISE:
-                known = suggest(node.value, ASSOCIATIONS)
-                raise DataError(f"{node.text} is not a term for a marker. {known}")
-        for node in found:
-            if len(node.args) != 1 or node.args[0].kind != "name":
-                raise DataError(
-                    f"{node.text} takes a marker's name, which means its modelled scale, and "
-                    f"options by keyword. The markers are {', '.join(self.markers)}."
-                )
-            allowed = ASSOCIATIONS[node.value][1]
-            for option, given in node.keywords:
-                if option != allowed:
-                    raise DataError(f"{node.text}: its options are: {allowed or 'none'}.")
-                value = constant(given)
-                least = 0 if option == "lag" else math.ulp(0)
-                if not (isinstance(value, int | float) and least <= value < math.inf):
-                    raise DataError(f"In {node.text}: {option} must be a positive length of time.")
 
     def learn(self, exits: Points, events: np.ndarray, origin: float, strata: list[str]) -> None:
         """Freeze knots and levels, given each subject's exit and this cause's event times."""
-        for node in squared(self.side, _is_association):
-            if _is_association(node):
-                raise DataError(f"{node.text}:{node.text} {_NOT_LINEAR}")
+        for node in squared(self.side, lambda factor: bool(leaves(factor))):
             refuse_square(node)
-        for node in (f for term in self.terms for f in term if _is_association(f)):
-            if (name := node.args[0].value) not in self.markers:
-                raise DataError(f"In {node.text}: no such marker. {suggest(name, self.markers)}")
         end = float(exits.time.max())
         edges = [origin, *map(float, self.baseline.knots_for(events, origin, end)), end]
         if not np.all(np.diff(edges) > 0):
@@ -107,35 +63,12 @@ class Cause:
                 f"follow-up, {end:g}. They are {edges[1:-1]}."
             )
         self.frozen.update(edges=edges, strata=strata)
-        self.design(exits)
+        self.terms.learn(exits)
 
     @property
     def edges(self) -> np.ndarray:
         """The origin, the baseline's knots and the longest follow-up."""
         return np.array(self.frozen["edges"])
-
-    @cached_property
-    def _expanded(self) -> tuple[list[Term], dict[Node, Association]]:
-        """The terms with ``effects(y)`` spelled out, and the marker terms among their factors."""
-        terms: list[Term] = []
-        associations: dict[Node, Association] = {}
-        for term in self.terms:
-            node = next(filter(_is_association, term), None)
-            if node is None:
-                terms.append(term)
-                continue
-            kind, marker = ASSOCIATIONS[node.value][0], self.markers[node.args[0].value]
-            variants = {node: {option: constant(value) for option, value in node.keywords}}
-            if kind is Effect:
-                # In brackets, so that the effect called log_variance is not the term of that name.
-                variants = {
-                    replace(node, value=f"[{x}]", text=f"{node.text}[{x}]"): {"label": x}
-                    for x in marker.effects
-                }
-            for variant, options in variants.items():
-                associations[variant] = kind(variant, self.name, marker, *self.span, **options)
-                terms.append(tuple(variant if factor == node else factor for factor in term))
-        return terms, associations
 
     @property
     def span(self) -> tuple[float, float]:
@@ -145,15 +78,12 @@ class Cause:
     @property
     def associations(self) -> dict[Node, Association]:
         """Its marker terms."""
-        return self._expanded[1]
+        return self.terms.associations
 
-    @cached_property
+    @property
     def design(self) -> Design:
         """Its covariates, and what multiplies each marker term."""
-        return Design(self._expanded[0], self.frozen, self._in_baseline, self.associations)
-
-    def _in_baseline(self, term: frozenset[Node]) -> bool:
-        return all(f.names == [self.time] and f not in self.associations for f in term)
+        return self.terms.design
 
     @property
     def keys(self) -> list[Key]:
@@ -180,10 +110,9 @@ class Cause:
     @property
     def parameters(self) -> Parameters:
         """Its coefficients, and any estimated scales."""
-        of_marker = [any(f in self.associations for f, _ in each) for each in self.design.layout()]
         return {
             key: Parameter(Role.ASSOCIATION) if shared else FREE
-            for key, shared in zip(self.keys, of_marker, strict=True)
+            for key, shared in zip(self.keys, self.terms.of_markers, strict=True)
         } | {t.scale_key: Parameter(Role.OTHER, *t.scale_range) for t in self.estimated_scales}
 
     @property
@@ -192,29 +121,38 @@ class Cause:
         strata = [self.baseline.parameters(self.edges, name) for name in self.namers]
         return {key: parameter for each in strata for key, parameter in each.items()}
 
-    def predictors(self, points: Points, held: dict[str, Points]) -> Iterator[Linear]:
-        """Yield what each of `keys` multiplies. Markers named in `held` are read at other times."""
-        terms = {
-            node: association(held.get(association.marker.name, points))
-            for node, association in self.associations.items()
-        }
-        for column, choices in zip(self.design(points).T, self.design.layout(), strict=True):
-            found = [terms[factor] for factor, _ in choices if factor in terms]
-            coefficients, matrix = found[0] if found else ([Coefficient()], 1.0)
-            yield Linear(coefficients, column[:, None] * matrix)
+    def _designs(self, points: Points, held: dict[str, Points]) -> Callable[[Node], Linear]:
+        """Return each marker term's design. Markers named in `held` are read at other times."""
+        terms = self.associations
+        return cache(lambda leaf: terms[leaf](held.get(terms[leaf].marker.name, points)))
 
     def log_hazard(
         self, points: Points, stratum: np.ndarray, held: dict[str, Points]
     ) -> Iterator[Linear]:
-        """Yield the parts that add up to the log hazard, given each point's stratum."""
+        """Yield the parts that add up to the log hazard, but for those that are `curved`."""
         for k, name in enumerate(self.namers):
             coefficients, matrix = self.baseline.log_hazard(self.edges, name, points.time)
             yield Linear(coefficients, matrix * (stratum == k)[:, None])
         yield from (grouping(points) for grouping in self.groupings)
-        for key, (coefficients, matrix) in zip(
-            self.keys, self.predictors(points, held), strict=True
-        ):
-            yield Linear([coefficient.times(key) for coefficient in coefficients], matrix)
+        designs, curved = self._designs(points, held), self.terms.program.columns
+        for j, (key, column) in enumerate(zip(self.keys, self.design(points).T, strict=True)):
+            term = Linear(
+                [Coefficient()], np.array([[curved[j].get(None, 0) if j in curved else 1]])
+            )
+            if j not in curved and (own := self.terms.of_markers[j]):
+                term = self.terms.linear(own[0][0], points, designs)
+            yield Linear(
+                [each.times(key) for each in term.coefficients], column[:, None] * term.matrix
+            )
+
+    def curved(self, points: Points, held: dict[str, Points]) -> Iterator[Linear]:
+        """Yield the designs that its program reads, and then those that weigh its steps."""
+        program, designs = self.terms.program, self._designs(points, held)
+        yield from (self.terms.linear(node, points, designs) for node in program.reads)
+        for step in program.weighs:
+            own = {j: each[step] for j, each in program.columns.items() if step in each}
+            matrix = self.design(points)[:, list(own)] * list(own.values())
+            yield Linear([coefficient_of(self.keys[j]) for j in own], matrix)
 
     def nodes(
         self, cohort: Cohort, episodes: Episodes, effort: np.ndarray, more: Iterable[Times] = ()
@@ -243,5 +181,4 @@ class Cause:
         """Find where the log hazard jumps or bends."""
         subjects = np.arange(len(cohort))
         found = [Times(subjects, np.full(len(cohort), t)) for t in self.baseline.jumps(self.edges)]
-        found += [times for term in self.associations.values() for times in term.breaks(cohort)]
-        return found + self.design.breaks(cohort)
+        return found + self.terms.breaks(cohort)

@@ -129,7 +129,7 @@ class Specification:
     def factors(self) -> list[Node]:
         """The covariates in every formula, as they are written there."""
         in_markers = [f for m in self.markers for design in m.designs for f in design.factors]
-        return in_markers + [factor for cause in self.causes for factor in cause.covariates]
+        return in_markers + [factor for cause in self.causes for factor in cause.terms.covariates]
 
     @property
     def _measures(self) -> list[Node]:

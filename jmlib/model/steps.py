@@ -4,7 +4,7 @@ A smooth curve is fitted to the events and the time at risk. Runs of events of e
 then set against what it expects. A run that chance cannot explain gets a step at each end, the
 curve is fitted again, and so on until none is left. Steps that later ones made needless then go.
 
-Nothing is placed between two neighbouring event times, so rounded times do not pose as spikes.
+Runs begin and end at event times, so rounded times do not pose as spikes.
 """
 
 import math
@@ -120,4 +120,8 @@ def find_steps(
             break
         del cuts[len(given) + z.argmin()]
         fit = regress()
-    return sorted(given + grid[cuts[len(given) :]].tolist())
+    found = np.array(cuts[len(given) :], int)
+    # After a lull, a rise shows itself at its first event, but began about one gap earlier.
+    gap = (grid[np.fmin(found + 5, len(events))] - grid[found]) / np.fmin(5, len(events) - found)
+    lull = (fit.beta[len(penalty) + len(given) :] > 0) & (np.diff(grid)[found - 1] > 2 * gap)
+    return sorted(given + (grid[found] - gap * lull).tolist())

@@ -38,7 +38,7 @@ def describe_typical(spec: Specification, observed: Observed) -> dict[str, Any]:
     sds = {
         factor.label: float(values_of(factor, cohort, dict(cause.frozen))[1].std(ddof=1))
         for cause in spec.causes
-        for factor in cause.covariates
+        for factor in cause.terms.covariates
         if not cause.design.parts(factor) and {spec.time, *spec.moments}.isdisjoint(factor.names)
         if factor.names and not any(node.calls("after", "since") for node in factor.walk())
     }

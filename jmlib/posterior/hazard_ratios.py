@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
+from html import escape
 from itertools import product
 from numbers import Real
 from typing import Any
@@ -15,6 +16,7 @@ from jmlib.formula.evaluate import Evaluator, Factor, moments
 from jmlib.formula.syntax import Node
 from jmlib.model.causes import Cause
 from jmlib.model.specification import Specification
+from jmlib.model.terms import leaves
 from jmlib.posterior import units
 from jmlib.posterior.fitted import Fitted
 from jmlib.posterior.landmark import checked_times
@@ -25,6 +27,7 @@ type Choice = tuple[Node, int | None]
 """A factor, and the level or basis function that a column takes from it."""
 type Row = tuple[Choice, ...]
 
+_SEE_CURVE = "{0} has a curve, and no one hazard ratio: see fit.hazard_curve({0!r})."
 _UNCUT = {"display.max_colwidth": None, "display.max_columns": None}
 
 
@@ -43,13 +46,17 @@ class HazardRatios(pd.DataFrame):
         table.insert(0, f"hazard ratio ({level}interval)", [units.figures(x)[0] for x in rows])
         return table
 
+    def _notes(self) -> list[str]:
+        return [_SEE_CURVE.format(term) for term in self.attrs.get("curves", [])]
+
     def __repr__(self) -> str:
         with pd.option_context(_UNCUT):
-            return super().__repr__()
+            return "\n".join([super().__repr__(), *self._notes()])
 
     def _repr_html_(self) -> str | None:
         with pd.option_context(_UNCUT):
-            return super()._repr_html_()  # type: ignore[misc]
+            table = super()._repr_html_()  # type: ignore[misc]
+        return table and table + "".join(f"<p>{escape(note)}</p>" for note in self._notes())
 
 
 def _inputs(spec: Specification, factor: Node) -> list[str]:
@@ -64,7 +71,7 @@ def _check_at(spec: Specification, at: Mapping[str, Any]) -> None:
         for cause in spec.causes
         for term in cause.design.terms
         for factor in term
-        if len(term) > 1 and factor not in cause.associations
+        if len(term) > 1 and not leaves(factor)
     ]
     for name in at:
         lacking = [inputs - set(at) for inputs in modifiers if name in inputs]
@@ -86,7 +93,7 @@ def _values_at(spec: Specification, cause: Cause, at: Mapping[str, Any]) -> dict
     values = {}
     for factor, index in {choice for column in cause.design.layout() for choice in column}:
         inputs = set(_inputs(spec, factor))
-        if factor not in cause.associations and inputs and inputs <= set(at):
+        if not leaves(factor) and inputs and inputs <= set(at):
             found = evaluator.term(factor)
             value = found.codes == index if isinstance(found, Factor) else found[..., index or 0]
             values[factor, index] = float(np.ravel(value)[0])
@@ -174,9 +181,22 @@ def _unit(
             settings.add(f"{factor.label} = {design.references.get(factor.label, 0)}")
     if settings:
         unit += f", at {' and '.join(sorted(settings))}"
-    if cause.associations and not any(factor in cause.associations for factor, _ in row):
+    if cause.associations and not any(leaves(factor) for factor, _ in row):
         unit += ", holding the marker fixed"
     return unit
+
+
+def curved_terms(cause: Cause) -> list[Node]:
+    """List the marker terms whose effect is a curve, of which no one coefficient is a ratio.
+
+    One function, such as ``expit(value(y))``, has its own ratio if nothing else holds that term.
+    """
+    forms: dict[Node, set[Any]] = {}
+    for own in cause.terms.of_markers:
+        for leaf in (leaf for factor, _ in own for leaf in leaves(factor)):
+            forms.setdefault(leaf, set()).add(frozenset(own))
+    curved = {frozenset(cause.terms.of_markers[j]) for j in cause.terms.program.columns}
+    return [leaf for leaf, its in forms.items() if its & curved and sum(map(len, its)) > 1]
 
 
 def _rows(
@@ -185,7 +205,10 @@ def _rows(
     """Yield a cause's terms, each with its ratio, limits and unit at one value of each `at`."""
     spec, values = fit.spec, _values_at(fit.spec, cause, at)
     effects = _folded(spec, cause, fit.theta, values)
+    curves = curved_terms(cause)
     for row, effect in effects.items():
+        if any(leaf in curves for factor, _ in row for leaf in leaves(factor)):
+            continue
         term = ":".join(cause.design.spell(*choice) for choice in row)
         step = step_of(cause, row, term)
         with np.errstate(over="ignore"):
@@ -219,11 +242,14 @@ def hazard_ratios(
         single = {**at, **dict(zip(lists, chosen, strict=True))}
         for term, row in _rows(fit, cause, single, step_of, level):
             by_term.setdefault((cause.name, term), {})[cause.name, term, *chosen] = row
+    curves = [leaf.label for cause in spec.causes for leaf in curved_terms(cause)]
+    if curves and (not by_term or any(name in str(term) for term in per for name in curves)):
+        raise ValueError(_SEE_CURVE.format(curves[0]))
     for term in (term for term in per if not any(term in (key, key[1]) for key in by_term)):
         raise ValueError(f"per= names no row: {term!r}. {suggest(term, [k[1] for k in by_term])}")
     rows = {key: row for each in by_term.values() for key, row in each.items()}
     index = as_index(rows, ["part", "term", *lists])
     table = HazardRatios(list(rows.values()), index, ["hazard_ratio", "lower", "upper", "unit"])
-    table.attrs["level"] = level
+    table.attrs |= {"level": level, "curves": list(dict.fromkeys(curves))}
     # pandas warns at a lookup by part and term, unless the rows below them are in order.
     return table.iloc[np.lexsort(index.codes[::-1])] if lists else table

@@ -249,6 +249,26 @@ CASES = {
         {"effects(y)[Intercept]": 0.7, f"effects(y)[{_NS[0]}]": 0.4, f"effects(y)[{_NS[1]}]": -0.3},
         formula="effects(y)",
     ),
+    "acceleration": Case(CURVE, {"acceleration(y)": 6.0, "value(y)": 0.3}),
+    "change": Case(CURVE, {"I(value(y) - value(y, lag=1))": 1.5, "I((slope(y) - age) / 2)": 0.4}),
+    "square": Case(LINE, VALUE | {"I(value(y) ** 2)": -0.15}, baseline="spline"),
+    "spline of the value": Case(
+        LINE,
+        {f"ns(value(y), 3)[{k}]": v for k, v in enumerate([-1.0, 1.5, 2.0])}
+        | {f"ns(value(y), 3)[{k}]:age": 0.3 - 0.2 * k for k in range(3)},
+        formula="ns(value(y), 3) + ns(value(y), 3):age",
+    ),
+    "products": Case(
+        PAIR,
+        {"value(y):value(x)": 0.15, "value(y):slope(y)": 0.8},
+        {"expit(value(y) - age)": 1.5, "I(-exp(slope(x)) / 2 + value(x) ** 3 / 30)": 0.7},
+    ),
+    "size of the slope, and the SD": Case(
+        SMOKING, {"abs(slope(y) + 1)": 1.0, "exp(log_variance(y) / 2)": 0.6}, options=_STRATA
+    ),
+    "entry, square": Case(
+        LINE, {"value(y)": -0.3, "I(value(y) ** 2)": 0.15}, delayed=True, level=-2.5
+    ),
     "by covariates": Case(CURVE, VALUE | {"value(y):arm[b]": -0.5, "slope(y):age": 1.0}),
     "by time": Case(
         CURVE,

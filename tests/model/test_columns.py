@@ -16,5 +16,5 @@ def test_the_log_hazard_matches_the_oracle_with_an_estimated_scale(name):
     effects = np.random.default_rng(0).normal(0, 0.5, spec.effects.size)
     parts = cause.log_hazard(points, np.zeros(3, int), {})
     found = sum(part.evaluate(points, spec.position, theta, effects[None]) for part in parts)
-    expected = case.oracle[id].log_hazard(cause.name, times) @ np.r_[1, effects]
+    expected = case.oracle[id].log_hazard(cause.name, times)(np.atleast_2d(effects))[0]
     np.testing.assert_allclose(found, expected, atol=2e-3)

@@ -48,7 +48,7 @@ class Patient:
         breaks = np.r_[times, self.subject.jumps, oracle.knots, oracle.steps]
         edges = np.unique(np.r_[even, root(breaks)])
         middle = (edges[1:] + edges[:-1]) / 2
-        logs = [self.effects @ self.subject.log_hazard(c, middle**4).T for c in oracle.causes]
+        logs = [self.subject.log_hazard(c, middle**4)(self.effects[:, 1:]) for c in oracle.causes]
         hazards = np.exp(np.minimum(logs, 200)) * 4 * middle**3 * np.diff(edges)
         total, ends = hazards.sum(axis=0), np.searchsorted(edges, root(times)) - 1
         survival = np.exp(-total.cumsum(axis=1))

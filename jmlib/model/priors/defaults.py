@@ -36,10 +36,12 @@ def predictors(
     """Evaluate what each of a cause's coefficients multiplies, with any scale at its default."""
     theta = theta.copy()
     theta[[spec.position[t.scale_key] for t in cause.estimated_scales]] = _usual_scale(spec)
-    columns = np.zeros((*effects.shape[:-2], len(points), len(cause.keys)))
-    for j, term in enumerate(cause.predictors(points, {})):
-        columns[..., j] = term.evaluate(points, spec.position, theta, effects)
-    return columns
+    known = {
+        leaf: term(points).evaluate(points, spec.position, theta, effects)
+        for leaf, term in cause.associations.items()
+    }
+    values = cause.terms.values(points, known.__getitem__)
+    return np.broadcast_to(values, (*effects.shape[:-2], *values.shape[-2:]))
 
 
 def _usual_scale(spec: Specification) -> float:
@@ -51,7 +53,7 @@ def _hazard_coefficients(
 ) -> list[Coordinate]:
     """Return the coordinates of a cause's terms, given their values by set of effects and point.
 
-    The first set is zero, and each other one is a column of the root of the effects' covariance.
+    Any sets after the first differ from it by a column of the root of the effects' covariance.
     A term is also freed of the baseline's levels and trends. An area grows with time for everyone,
     and the priors on those would otherwise hold its coefficient back.
     """
@@ -97,7 +99,10 @@ def _cause(
     grid = np.unique(np.quantile(at_risk.stop[at_risk.event], np.linspace(0, 1, 8), method="lower"))
     rows, when = np.nonzero((at_risk.start[:, None] < grid) & (grid <= at_risk.stop[:, None]))
     points = cohort.at(subjects := at_risk.subject[rows], grid[when])
-    matrix = predictors(spec, cause, points, theta, np.pad(root.T, [(1, 0), (0, 0)])[:, None])
+    effects = np.pad(root.T, [(1, 0), (0, 0)])[:, None]
+    if cause.terms.program.columns:  # a curve's spread does not follow from that along each axis
+        effects = np.random.default_rng(0).normal(size=(1, len(points), len(root))) @ root.T
+    matrix = predictors(spec, cause, points, theta, effects)
     sampled = _hazard_coefficients(cause, points, stratum[subjects], matrix)
     for term in cause.estimated_scales:
         middle = _usual_scale(spec)
@@ -115,20 +120,25 @@ def _cause(
     return sampled + baseline
 
 
+def of_markers(
+    spec: Specification, cohort: Cohort
+) -> tuple[list[Coordinate], np.ndarray, np.ndarray, np.ndarray]:
+    """Return the markers' coordinates, their effects' prior widths, and a rough θ and root."""
+    q, theta = spec.effects.size, np.zeros(len(spec.position))
+    widths, root = np.zeros(q), np.zeros((q, q))
+    sampled = [each for m in spec.markers for each in marker_coordinates(m, cohort, widths, root)]
+    for each in sampled:
+        for key, weight in each.feeds.items():
+            theta[spec.position[key]] += weight * each.start
+    return sampled, widths, theta, root
+
+
 def default_coordinates(
     spec: Specification, cohort: Cohort, follow_up: FollowUp
 ) -> list[Coordinate]:
     """Return all that is sampled, in the kernel's order."""
-    q, places = spec.effects.size, spec.effects.places
-    widths, root = np.zeros(q), np.zeros((q, q))
-    sampled = [
-        each for marker in spec.markers for each in marker_coordinates(marker, cohort, widths, root)
-    ]
-    theta, sds = np.zeros(len(spec.position)), np.linalg.norm(root, axis=1)
-    for each in sampled:
-        theta[[spec.position[key] for key in each.feeds]] += np.multiply(
-            [*each.feeds.values()], each.start
-        )
+    sampled, widths, theta, root = of_markers(spec, cohort)
+    q, places, sds = spec.effects.size, spec.effects.places, np.linalg.norm(root, axis=1)
     for k in range(len(spec.causes)):
         sampled += _cause(spec, k, cohort, follow_up, theta, root)
     names = {i: key for key, (i, j) in places.items() if i == j}

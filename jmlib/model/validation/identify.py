@@ -6,7 +6,7 @@ from jmlib.data.cohort import Cohort
 from jmlib.data.followup import FollowUp
 from jmlib.errors import ENOUGH, DataError, first_few
 from jmlib.formula.design import dependent_column
-from jmlib.model.priors.defaults import predictors
+from jmlib.model.priors.defaults import of_markers, predictors
 from jmlib.model.specification import Specification
 
 
@@ -73,6 +73,9 @@ def require_identified(spec: Specification, cohort: Cohort, follow_up: FollowUp)
         for key, size in zip(marker.mean_keys, sizes, strict=False):
             theta[spec.position[key]] = generator.uniform(1, 2) / size
         effects[:, marker.random.span] /= np.abs(marker.random(points).matrix).max(axis=0)
+    if any(cause.terms.program.columns for cause in spec.causes):  # a curve needs likely values
+        *_, theta, root = of_markers(spec, cohort)
+        effects = generator.normal(size=effects.shape) @ root.T
     # The baseline absorbs whatever is common to a stratum at one time, so take that away.
     grid = np.unique(np.quantile(follow_up.exit, np.linspace(0.1, 1, 6)))
     subject = np.tile(np.arange(len(cohort)), len(grid))
@@ -93,7 +96,7 @@ def require_identified(spec: Specification, cohort: Cohort, follow_up: FollowUp)
                 else "constant, or a function of time and the strata alone, like the baseline"
             )
             remedy = "Remove it."
-            if any(factor in cause.associations for factor, _ in cause.design.layout()[found[0]]):
+            if cause.terms.of_markers[found[0]]:
                 remedy += (
                     " A marker term needs random effects that make it differ between subjects: "
                     "slope(y) needs a random slope."

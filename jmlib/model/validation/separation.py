@@ -19,7 +19,7 @@ def separating(spec: Specification, k: int, cohort: Cohort, follow_up: FollowUp)
     """Name the columns that separate a cause's events, alone or together."""
     cause, stratum = spec.causes[k], spec.stratum(cohort)
     design, entry, exit = cause.design, follow_up.entry, follow_up.exit
-    plain = [not any(f in cause.associations for f, _ in column) for column in design.layout()]
+    plain = [not own for own in cause.terms.of_markers]
     cases = np.flatnonzero(follow_up.cause == k)
     if len(cases) < ENOUGH or not any(plain):
         return []
