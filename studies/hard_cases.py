@@ -24,7 +24,7 @@ class Study(NamedTuple):
     visits: pd.DataFrame
     subjects: pd.DataFrame
     truth: float
-    marker: str = "y ~ year + (year | id)"
+    marker: str | jm.Marker = "y ~ year + (year | id)"
     event: str = "Surv(exit, died) ~ arm + value(y)"
 
 
@@ -70,10 +70,10 @@ def separated() -> Study:
 
 
 def outlier() -> Study:
-    """Put a missing-value code in one reading."""
+    """Put a missing-value code in one reading, and allow for it with Student errors."""
     study = simulate()
     study.visits.loc[100, "y"] = 999
-    return study._replace(truth=np.nan)
+    return study._replace(marker=jm.Marker("y ~ year + (year | id)", family="t"))
 
 
 def skewed(*, logged: bool) -> Study:

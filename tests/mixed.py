@@ -64,6 +64,8 @@ def case(marker, event, *, delayed=False, text_ids=False, **arguments):
         centre=[f"centre {id % 7}" for id in subjects["id"]],
     )
     visits = visits.merge(subjects[["id", "entry"]]).eval("t = entry + year")
+    visits["limit"] = np.resize([0.6, 0.7, 0.8], len(visits))
+    visits["edema"] = visits["edema"].cat.as_ordered()
     first = pd.DataFrame({"id": subjects["id"], "t": entry, "exposed": rng.integers(2, size=n)})
     switch = first.assign(t=entry + rng.uniform(0, 8, n), exposed=1 - first["exposed"])
     tables = [visits.drop(columns="entry"), subjects, pd.concat([first, switch])]
@@ -123,6 +125,24 @@ MODELS = {
         f"{LINE} + (1 | centre)",
         f"{DEATH} + value(bili) + (1 | centre)",
         baseline=jm.Spline(intervals=3, steps=[4]),
+    ),
+    "grades and yes or no": case(
+        [
+            jm.Marker("edema ~ t + (1 | id) + (1 | centre)", family="cumulative"),
+            jm.Marker("hepatomegaly == 'yes' ~ t + (1 | id)", family="bernoulli"),
+            jm.Marker("bili ~ t + (1 | id)", family="gamma"),
+        ],
+        f"{DEATH} + value(edema) + value(hepatomegaly) + value(bili)",
+        baseline="weibull",
+    ),
+    "limits, counts and serial correlation": case(
+        [
+            jm.Marker("censored(log(bili), left=log(limit)) ~ t + (1 | id)", family="t"),
+            jm.Marker("platelets ~ offset(log(limit)) + (1 | id)", family="negativebinomial"),
+            jm.Marker("albumin ~ t + (1 | id)", serial="exponential"),
+        ],
+        f"{DEATH} + value(bili) + value(platelets) + value(albumin)",
+        baseline="weibull",
     ),
     "everything": case(
         [

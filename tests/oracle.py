@@ -183,14 +183,16 @@ class Subject:
         model = self.model
         fixed = [(term, beta * model.unit[0]) for term, beta in model.parts[marker].items()]
         terms = [*fixed, *model.own_effects(marker).items()]
-        terms = [(term, weight) for term, weight in terms if term not in ("sigma", "log_variance")]
+        terms = [(k, weight) for k, weight in terms if not k.startswith(("sigma", "log_variance"))]
         return self._linear(marker, terms, t, **how) + self.centre(marker)
 
     def log_variance(self, marker, t, **how):
         model, part = self.model, f"{marker} variance"
         table = model.parts.get(part) or {"Intercept": 2 * np.log(model.parts[marker]["sigma"])}
         fixed = self._linear(part, [(k, v * model.unit[0]) for k, v in table.items()], t, **how)
-        return fixed + model.own_effects(marker).get("log_variance", 0)
+        own = [(k, b) for k, b in model.own_effects(marker).items() if k.startswith("log_variance")]
+        own = [(k.partition(":")[2] or "Intercept", b) for k, b in own]
+        return fixed + self._linear(part, own, t, **how)
 
     def _past(self, marker, t, reach, weight):
         """∫ weight(t − s) m(s) ds over the last `reach` before each t."""

@@ -92,7 +92,9 @@ class Evaluator:
         """Read a column as a factor."""
         column, rows = self.points.column(name)
         levels = self._learn(f"levels: {name}", lambda: factors.levels(column))
-        return Factor(factors.level_codes(column.take(rows), levels), levels)
+        if column is self.points.cohort.readings.get(name):  # it may be missing at other visits
+            return Factor(factors.level_codes(column.take(rows), levels), levels)
+        return Factor(factors.level_codes(column, levels)[rows], levels)
 
     def _learn(self, key: str, learn: Callable[[], Any]) -> Any:
         if key not in self.frozen:

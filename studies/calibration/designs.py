@@ -28,7 +28,8 @@ class Design(NamedTuple):
     """What `JointModel` takes, the priors as (family, mu, sigma), and the simulator.
 
     `defaults` draws the parameters that keep their default priors. `ranked` turns a table of
-    parameters into what is ranked. A study is used if its number of deaths is in `deaths`.
+    parameters into what is ranked. A study is used if its number of deaths is in `deaths`, and
+    if its truth and visits are `possible`.
     """
 
     model: dict[str, Any]
@@ -37,6 +38,7 @@ class Design(NamedTuple):
     defaults: Callable[[np.random.Generator], dict[tuple[str, str], float]] = lambda rng: {}
     ranked: Callable[[pd.DataFrame], pd.DataFrame] = lambda values: values
     deaths: range = range(SUBJECTS + 1)
+    possible: Callable[[pd.Series, pd.DataFrame], bool] = lambda truth, visits: True
 
 
 def _normal(part: str, terms: dict[str, tuple[float, float]]) -> Priors:

@@ -15,8 +15,11 @@ import pandas as pd
 from bambi import Prior
 
 import jmlib as jm
-from studies.calibration.designs import DESIGNS, END, ETA, Design, draw_truth
+from studies.calibration import designs
+from studies.calibration.designs import END, ETA, Design, draw_truth
+from studies.calibration.families import FAMILIES
 
+DESIGNS = designs.DESIGNS | FAMILIES
 RANKED = 99
 
 
@@ -32,6 +35,7 @@ def simulate(design: Design, seed: int) -> tuple[pd.DataFrame, ...]:
         outcomes = subjects.get("cause", subjects["died"]).value_counts()
         kinds = 1 + (len(event) if isinstance(event := design.model["event"], dict) else 1)
         usable = subjects["exit"].max() == END and subjects["died"].sum() in design.deaths
+        usable = usable and design.possible(truth, visits)
         if usable and len(outcomes) == kinds and outcomes.min() >= 3:
             return visits, subjects, truth.to_frame().T
 
@@ -43,7 +47,8 @@ def ranks(
     priors = {
         key: Prior(family, mu=mu, sigma=sd) for key, (family, mu, sd) in design.priors.items()
     }
-    priors["random effects", "cor"] = Prior("LKJ", eta=ETA)
+    if any(term.startswith("cor(") for _, term in truth):
+        priors["random effects", "cor"] = Prior("LKJ", eta=ETA)
     model = jm.JointModel(
         **design.model, visits=visits, subjects=subjects, id="id", time="year", priors=priors
     )

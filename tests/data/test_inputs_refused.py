@@ -137,7 +137,8 @@ TWO_CAUSES = {"a": "Surv(exit, died) ~ age", "b": "Surv(exit, exit < 2) ~ age"}
         (V, S.assign(entry=9), {"outcome": "Surv(entry, exit, died)"}, "'entry' is after exit"),
         (V, S, {"strata": "died"}, "part of the outcome"),
         (V, S.assign(site=S["died"] | S["id"] % 2), {"strata": "site"}, "no events.* stratum '0'"),
-        (V.assign(y=V["y"] > 10), S, {}, "2 different values.*two-valued"),
+        (V.assign(y=V["y"] > 10), S, {}, "2 different values.*bernoulli"),
+        (put(V, "y", -999), S, {}, r"comes from 1 of its \d+ readings \(-999; id 1\)"),
         (V.assign(y=V["id"] / 7), S, {}, "constant within every subject"),
         (V.assign(y=V["id"] / 7 + V["t"]), S, {}, "exactly on a line"),
         (V, S, {"covariates": "log(exit)"}, "'exit' is part of the outcome"),
@@ -232,7 +233,6 @@ REPEATS = pd.concat([V, V.assign(y=V["y"] + 0.1)])
         (V[V["t"] < 2], S, {}, r"\d+ of \d+ events come after anyone's last reading \(t 1\)"),
         (REPEATS, S, {"marker": jm.Marker(study.MARKER, "(1 | id)")}, "repeat a.*visit means"),
         (V.groupby("id").tail(1), S, {}, "Nobody has two readings"),
-        (put(V, "y", -999), S, {}, r"comes from 1 of its \d+ readings \(-999; id 1\)"),
         (V, S.assign(age=SPARED), {}, "age separates the events"),
         (V, S.assign(site=SITE), {"covariates": "site"}, r"site\[b\], site\[c\] together sep"),
         (

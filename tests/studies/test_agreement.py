@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from studies.agreement import against_r, exact_loo, peers
+from studies.agreement import against_r, exact_loo, families, peers
 
 BY_JM = [(name, result) for name, result in peers.PAIRS if result.startswith("jm_")]
 
@@ -26,6 +26,15 @@ def test_posterior_means_are_near_the_peers(name, result):
     allowed = 0.5 if name in ("PBC, two causes", "PBC, two markers") else 0.3
     assert len(table) >= 5
     assert (table["gap"].abs() < allowed).all(), table
+
+
+@pytest.mark.filterwarnings("ignore::jmlib.ConvergenceWarning")
+@pytest.mark.parametrize("name", families.MARKERS)
+def test_other_families_are_near_jmbayes2(name):
+    table = families.side_by_side(name, chains=1)
+    assert (table["gap"].abs() < 0.3).all(), table
+    # JMbayes2's SD for the first covariate of a hazard is too wide.
+    assert table["sd_ratio"].drop(("event", "age")).between(0.8, 1.2).all(), table
 
 
 @pytest.mark.parametrize(("name", "result"), BY_JM)

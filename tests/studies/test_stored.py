@@ -22,7 +22,6 @@ from studies import (
     trials,
 )
 from studies.calibration import run as calibration
-from studies.calibration.designs import DESIGNS
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::jmlib.ConvergenceWarning", "ignore:Estimated shape parameter of Pareto"
@@ -103,9 +102,9 @@ def test_predictions():
     np.testing.assert_allclose(live, stored, rtol=0.02)
 
 
-@pytest.mark.parametrize("name", ["slope", "spline"])
+@pytest.mark.parametrize("name", ["slope", "spline", "ordinal"])
 def test_ranks(name):
-    design = DESIGNS[name]
+    design = calibration.DESIGNS[name]
     cell = partial(calibration.simulate, design), {name: partial(calibration.ranks, design)}
     live, stored = (
         rows["estimate"].drop("check", level="part") for rows in rerun(f"calibration_{name}", *cell)

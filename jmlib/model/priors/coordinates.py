@@ -29,9 +29,14 @@ def with_priors(defaults: list[Coordinate], priors: Mapping[Key, Any]) -> list[C
     for each in (each for each in sampled if each.key in priors):
         each.prior, each.reported = Prior.given(each.key, priors[each.key]), True
         if np.isfinite(each.prior.density[-2:]).any() and is_centred(each, sampled):
+            if math.isfinite(each.lower):  # a threshold's coordinate is its gap, which is bounded
+                raise ValueError(f"Give {each.key} a prior without bounds, such as a Normal.")
             # Bounds are put on a coordinate, so this one must be the parameter itself.
             for other in (other for other in sampled if other is not each):
-                each.start += other.feeds.pop(each.key, 0) * other.start
+                weight = other.feeds.pop(each.key, 0)
+                each.start += weight * other.start
+                for key in (key for key in each.feeds if key != each.key and weight):
+                    other.feeds[key] = other.feeds.get(key, 0) - weight * each.feeds[key]
     return sampled
 
 

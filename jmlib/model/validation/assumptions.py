@@ -22,6 +22,8 @@ def refuse_contradictions(marker: MarkerModel, cohort: Cohort) -> None:
     points, y = marker.readings(cohort)
     setting = marker.reading.setting(points)
     exact, source = setting.side(y) == 0, marker.source
+    if not exact.any():
+        raise DataError(f"Every reading of {marker.response.text} is censored. Check the limits.")
     if source.family is None:
         _refuse_few_values(marker, y)
         _refuse_pile(marker, y, exact)
@@ -32,11 +34,11 @@ def refuse_contradictions(marker: MarkerModel, cohort: Cohort) -> None:
 
 def _refuse_few_values(marker: MarkerModel, y: np.ndarray) -> None:
     if len(values := np.unique(y)) <= min(_FEW_VALUES, max(len(y) // ENOUGH, 2)):
-        family = '"bernoulli", on 0 and 1' if len(values) == 2 else '"cumulative", for grades'
+        family, how = ("bernoulli", "0 and 1") if len(values) == 2 else ("cumulative", "grades")
         raise DataError(
             f"{marker.response.text} has only {len(values)} different values in {len(y):,} "
-            f"readings, so it is far from normal. Use jm.Marker(formula, family={family}). "
-            + _ANYWAY
+            f"readings, so it is far from normal. "
+            f'Code them as {how}, and use jm.Marker(formula, family="{family}"). {_ANYWAY}'
         )
 
 
@@ -95,7 +97,9 @@ def _refuse_wandering(marker: MarkerModel, points: Points, y: np.ndarray) -> Non
     scaled = residuals / np.sqrt((residuals**2).groupby(points.subject).transform("mean"))
     pairs = (np.diff(points.subject) == 0) & (counts[1:] >= _DENSE)
     correlation = np.nanmean((scaled.to_numpy()[1:] * scaled.to_numpy()[:-1])[pairs])
-    if correlation > _CORRELATED:
+    # A slow trajectory that is coarsely rounded makes the same rounding error time after time.
+    rounding = np.median(np.diff(np.unique(y))) ** 2 / 12 / np.mean(residuals**2)
+    if correlation - rounding > _CORRELATED:
         raise DataError(
             f"The readings of {marker.response.text} are dense, and neighbouring residuals have a "
             f"correlation of {correlation:.2f}. Taken as independent, they would make trajectories "
