@@ -65,13 +65,16 @@ class Response:
 
     def learn_grades(self, points: Points) -> None:
         """Freeze the ordered grades."""
-        if self.value.kind == "name" and (column := points.column(self.value.value)[0]).is_text:
-            if not column.ordered:
+        if self.value.kind == "name":
+            column = points.column(self.value.value)[0]
+            numbers = column.parsed[column.used]
+            if column.ordered and (np.isnan(numbers).any() or np.any(np.diff(numbers) < 0)):
+                self.frozen["grade names"] = factors.levels(column)
+            elif column.is_text and np.isnan(numbers).any():
                 raise DataError(
                     f"Column {column.name!r} holds text, whose order is unknown. Give it one, as "
                     'with pd.Categorical(x, ["mild", "moderate", "severe"], ordered=True).'
                 )
-            self.frozen["grade names"] = factors.levels(column)
         self.frozen["grades"] = np.unique(self.values(points)).tolist()
 
     def values(self, points: Points) -> np.ndarray:

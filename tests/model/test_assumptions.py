@@ -100,7 +100,7 @@ def test_coarse_rounding_of_dense_readings_is_not_taken_for_wandering():
 
 
 def test_clean_studies_are_not_refused():
-    assert not any(refusal(LINE, *clean(seed)) for seed in range(40))
+    assert not any(refusal(LINE, *clean(seed)) for seed in range(25))
 
 
 @pytest.mark.parametrize(

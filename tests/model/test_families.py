@@ -1,6 +1,7 @@
 """Each family's likelihood against the oracle, its gradient, its priors, and what it refuses."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from bambi import Prior
 from scipy import stats
@@ -58,6 +59,15 @@ def test_an_impossible_reading_is_refused_in_a_fit_and_a_prediction(name, column
         case.build(visits=visits)
     with pytest.raises(jm.DataError, match=r"impossible.*\(id 0\)"):
         at_truth(case).predict_survival(visits, case.data["subjects"], landmark=0.1, horizon=1)
+
+
+def test_grades_may_be_numbers_as_text_and_a_categoricals_order_is_kept():
+    case = FAMILY_CASES["grades"]
+    visits, expected = case.data["visits"], case.model.log_likelihood(case.parameters)
+    backwards = pd.Categorical(5 - visits["grade"], [4, 3, 2, 1], ordered=True)
+    for grade in (visits["grade"].astype(str), backwards):
+        found = case.build(visits=visits.assign(grade=grade)).log_likelihood(case.parameters)
+        np.testing.assert_allclose(found, expected)
 
 
 def test_an_unseen_grade_is_refused_in_a_prediction():

@@ -31,7 +31,9 @@ def moments(case, eta):
     return how.distribution(eta, own.parts[name].get("sigma"), shapes).stats()
 
 
-@pytest.mark.parametrize("name", [kind for kind in KINDS if kind != "ordinal"] + ["grades"])
+@pytest.mark.parametrize(
+    "name", ["probit", "negative binomial", "grades", "beta", "censored student"]
+)
 def test_predictions_match_a_sum_over_the_intercept(name):
     case = FAMILY_CASES[name]
     fit, subject, b = at_truth(case, 400), case.oracle[3], 0.8 * Z[:, None]
