@@ -67,10 +67,10 @@ class Response:
         """Freeze the ordered grades."""
         if self.value.kind == "name":
             column = points.column(self.value.value)[0]
-            numbers = column.parsed[column.used]
-            if column.ordered and (np.isnan(numbers).any() or np.any(np.diff(numbers) < 0)):
+            reordered = np.any(np.diff(column.parsed[column.used]) < 0)
+            if column.ordered and (column.is_text or reordered):
                 self.frozen["grade names"] = factors.levels(column)
-            elif column.is_text and np.isnan(numbers).any():
+            elif column.is_text:
                 raise DataError(
                     f"Column {column.name!r} holds text, whose order is unknown. Give it one, as "
                     'with pd.Categorical(x, ["mild", "moderate", "severe"], ordered=True).'
