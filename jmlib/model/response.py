@@ -75,7 +75,9 @@ class Response:
                     f"Column {column.name!r} holds text, whose order is unknown. Give it one, as "
                     'with pd.Categorical(x, ["mild", "moderate", "severe"], ordered=True).'
                 )
-        self.frozen["grades"] = np.unique(self.values(points)).tolist()
+        grades, counts = np.unique(self.values(points), return_counts=True)
+        self.frozen["grades"] = grades.tolist()
+        self.frozen["grade shares"] = ((counts + 1) / np.sum(counts + 1)).tolist()
 
     def values(self, points: Points) -> np.ndarray:
         """Return the readings. Named grades count from 1, and a censored reading is its limit."""

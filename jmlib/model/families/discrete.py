@@ -143,9 +143,7 @@ class Cumulative(Family):
 
     @override
     def start(self, y: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, list[float]]:
-        shares = np.r_[0, np.cumsum(np.sum(y[:, None] == self.grades, axis=0) + 1)] / (
-            len(y) + len(self.grades)
-        )
+        shares = np.r_[0, np.cumsum(self.frozen["grade shares"])]
         middles = special.logit((shares[1:] + shares[:-1]) / 2)
         return middles[np.searchsorted(self.grades, y)], special.logit(shares[1:-1]).tolist()
 
