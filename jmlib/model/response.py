@@ -65,14 +65,19 @@ class Response:
 
     def learn_grades(self, points: Points) -> None:
         """Freeze the ordered grades."""
-        if self.value.kind == "name" and (column := points.column(self.value.value)[0]).is_text:
-            if not column.ordered:
+        if self.value.kind == "name":
+            column = points.column(self.value.value)[0]
+            reordered = np.any(np.diff(column.parsed[column.used]) < 0)
+            if column.ordered and (column.is_text or reordered):
+                self.frozen["grade names"] = factors.levels(column)
+            elif column.is_text:
                 raise DataError(
                     f"Column {column.name!r} holds text, whose order is unknown. Give it one, as "
                     'with pd.Categorical(x, ["mild", "moderate", "severe"], ordered=True).'
                 )
-            self.frozen["grade names"] = factors.levels(column)
-        self.frozen["grades"] = np.unique(self.values(points)).tolist()
+        grades, counts = np.unique(self.values(points), return_counts=True)
+        self.frozen["grades"] = grades.tolist()
+        self.frozen["grade shares"] = ((counts + 1) / np.sum(counts + 1)).tolist()
 
     def values(self, points: Points) -> np.ndarray:
         """Return the readings. Named grades count from 1, and a censored reading is its limit."""
