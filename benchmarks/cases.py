@@ -57,6 +57,8 @@ TERMS = [
     "weighted_area(bili)",
     "effects(bili)",
     "value(bili) * sex",
+    "value(bili) + I(value(bili) ** 2)",
+    "ns(value(bili), 2)",
 ]
 """Association structures, each on PBC's spline trajectory."""
 

@@ -14,6 +14,7 @@ import jmlib as jm
 from studies import (
     association_terms,
     cox_bias,
+    curves,
     hard_cases,
     keizer_checks,
     keizer_study,
@@ -22,6 +23,7 @@ from studies import (
     trials,
 )
 from studies.calibration import run as calibration
+from studies.defaults import run as defaults
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::jmlib.ConvergenceWarning", "ignore:Estimated shape parameter of Pareto"
@@ -74,12 +76,19 @@ def trial():
     return partial(source.draw, 200), analyses | {"joint": partial(trials.joint, source)}
 
 
+def spike():
+    name, simulate, analysis, _ = next(defaults.cells())
+    return simulate, {name: analysis}
+
+
 # A stored file's name, what gives its simulator and analyses, and the fits' least effective size.
 ESTIMATES = {
     "terms_slope": (terms, 200),
     "cox_bias": (cox, 2000),
     "keizer_100x30": (keizer, 250),
     "trials_benefit_200": (trial, 1000),
+    "curve_u": (lambda: (curves.simulate, {"spline": curves.curve}), 150),
+    "default_early_spike": (spike, 150),
 }
 
 
