@@ -123,7 +123,8 @@ class HazardTerms:
     @cached_property
     def _expanded(self) -> tuple[list[Term], dict[Node, Association]]:
         """The terms with ``effects(y)`` spelled out, and the marker terms in them."""
-        associations, variants = {}, {factor: [factor] for factor in self._factors}
+        associations: dict[Node, Association] = {}
+        variants = {factor: [factor] for factor in self._factors}
         span = self.frozen["edges"][0], self.frozen["edges"][-1]
         for node in (leaf for factor in self._factors for leaf in leaves(factor)):
             kind, marker = ASSOCIATIONS[node.value][0], self.markers[node.args[0].value]
