@@ -134,7 +134,7 @@ def _of_marker(marker: MarkerModel, cohort: Cohort, centre: Centre | None) -> It
             weight = weight * np.exp(-column * centre.effects[:, subject, effect] * (effect != own))
         pseudo, weight = np.average(pseudo, 0, weight), weight.mean(axis=0)
     elif marker.variance_keys:
-        pseudo, weight = y, np.ones(len(y))
+        pseudo, weight = family.start(y, setting.trials)[0], np.ones(len(y))
     else:
         eta, shapes = family.start(y, setting.trials)
         pseudo, weight = family.working(

@@ -24,7 +24,7 @@ from jmlib.model.bars import Grouping, OwnEffects, is_grouping, split_bars
 from jmlib.model.columns import Linear, coefficient_of
 from jmlib.model.families import FAMILIES
 from jmlib.model.families.base import Family, Given, Term
-from jmlib.model.families.continuous import Gaussian
+from jmlib.model.families.continuous import Gaussian, Student
 from jmlib.model.families.discrete import Cumulative
 from jmlib.model.parameters import FREE, POSITIVE, Key, Parameters
 from jmlib.model.response import Response
@@ -200,6 +200,9 @@ class MarkerModel:
             design(points)
         for own in filter(None, (self.random, self.own_variance)):
             own.learn(points, anchor)
+        if isinstance(self.family, Student):
+            reach = 2 * (np.ptp(np.quantile(y, [0.1, 0.9])) or np.ptp(y))
+            self.frozen["bulk"] = [float(np.median(y) + side * reach) for side in (-1, 1)]
         self.frozen["readings"] = spread(y, 5) if np.ptp(y) else [float(y[0]), 0.0, 0.0]
 
     @property

@@ -118,6 +118,6 @@ def test_the_model_that_is_offered_recovers_the_association(fault, short_fit):
     if fault == "limit":
         visits["y"], marker = visits["y"].clip(0), "censored(y, left=0) ~ (1 | id)"
     else:
-        visits["y"], marker = put(visits["y"], [50], 60), jm.Marker("y ~ (1 | id)", family="t")
+        visits["y"], marker = put(visits["y"], [50], 999), jm.Marker(LINE, family="t")
     row = short_fit(build(marker, "value(y)", visits, subjects)).summary().loc["event", "value(y)"]
     assert abs(row["mean"] + 0.6) < 3 * row["sd"] < 0.35

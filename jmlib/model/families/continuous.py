@@ -65,6 +65,11 @@ class Student(Gaussian):
         return given.eta + self.sd(given) * special.stdtrit(given.shapes[0], special.ndtr(score))
 
     @override
+    def start(self, y: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, list[float]]:
+        """Pull gross outliers in, lest a trajectory start by passing through one, and stay."""
+        return super().start(y.clip(*self.frozen["bulk"]), trials)
+
+    @override
     def working(
         self, y: np.ndarray, given: Given, side: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -25,6 +25,7 @@ def rough_fit(
     """Fit normal working readings again and again. Return the fit, and the readings of η."""
     family, setting, z = marker.family, marker.reading.setting(points), marker.random(points).matrix
     eta, shapes = family.start(y, setting.trials)
+    y = eta if isinstance(family, Gaussian) else y
     pseudo, root, v = eta - setting.offset, np.ones(len(y)), np.zeros(1)
     for turn in range(1 if type(family) is Gaussian else _ROUNDS):
         if turn or not isinstance(family, Gaussian):
