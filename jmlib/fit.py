@@ -80,7 +80,7 @@ class JointFit(description.Described):
 
     @property
     def attempt(self) -> str | None:
-        """Which run of the sampler made the draws: "first", "shorter steps" or "careful".
+        """Which run made the draws: "first", "shorter steps", "careful" or "shortest steps".
 
         It is None for a fit that version 0.1 saved.
         """

@@ -106,8 +106,8 @@ def draw_posterior(
     seed: Seed,
     **options: Any,
 ) -> Sampled:
-    """Sample the quick way, with shorter steps if that diverges, and carefully if need be."""
-    seeds = np.random.SeedSequence(as_integer(seed)).generate_state(5).tolist()
+    """Sample the quick way, then carefully if need be, and each with shorter steps if it diverges."""
+    seeds = np.random.SeedSequence(as_integer(seed)).generate_state(6).tolist()
     quick = tuned(Evaluator(spec, observed), coordinates, seeds[0])
     run = _attempt("first", *quick, seed=seeds[1], **options)
     if run.is_sound and run.diverged:
@@ -118,4 +118,8 @@ def draw_posterior(
     evaluator = Evaluator(spec, observed, effort=1 if run.accurate else 1.7)
     careful = tuned(evaluator, coordinates, seeds[2], informed=True)
     options["target_accept"] = max(options["target_accept"], 0.95)
-    return _attempt("careful", *careful, seed=seeds[3], **options)
+    run = _attempt("careful", *careful, seed=seeds[3], **options)
+    if run.accurate and run.diverged:
+        shorter = run.statistics["step_size"].mean() / 4
+        run = _attempt("shortest steps", *careful, seed=seeds[5], max_step_size=shorter, **options)
+    return run

@@ -70,11 +70,18 @@ def test_the_careful_attempt_keeps_a_higher_target(climb):
     assert climb("slow", "good", target_accept=0.99)[1][-1]["target_accept"] == 0.99
 
 
+def test_a_careful_attempt_that_diverges_is_repeated_once_with_shorter_steps(climb):
+    with pytest.warns(jm.ConvergenceWarning, match="diverged"):
+        fit, (*_, last) = climb("slow", "diverges", "diverges")
+    assert (fit.attempt, last["informed"]) == ("shortest steps", True)
+    assert last["max_step_size"] == pytest.approx(0.1)
+
+
 @pytest.mark.parametrize(
     ("outcome", "message"),
-    [("slow", "effective sample size"), ("diverges", "diverged"), ("inaccurate", "integrated")],
+    [("slow", "effective sample size"), ("inaccurate", "integrated")],
 )
-def test_the_careful_attempt_is_the_last_and_its_failure_warns(climb, outcome, message):
+def test_the_careful_attempt_is_otherwise_the_last_and_its_failure_warns(climb, outcome, message):
     with pytest.warns(jm.ConvergenceWarning, match=message):
         assert climb("slow", outcome)[0].attempt == "careful"
 
