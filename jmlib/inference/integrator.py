@@ -86,7 +86,9 @@ class Integrator:
         """Take damped Newton steps, each subject for as long as they need."""
         mode, root = self._centre, self._root.copy()
         best, step = np.full(len(mode), -np.inf), np.zeros_like(mode)
-        for _ in range(200):
+        for turn in range(200):
+            if turn in (0, 150):  # steps along a kink never end, but they cease to gain
+                earlier = best.copy()
             self._centre = mode + step
             density, gradient = self._for_all(central, self._nudges, GRADIENT)
             better = (density[0] >= best) & np.isfinite(gradient).all(axis=(0, 2))
@@ -99,7 +101,7 @@ class Integrator:
             if not step.any():
                 break
         self._centre, self._root = mode, _WIDENING * root
-        self.lost = ~(best > -1e15) | step.any(axis=1)
+        self.lost = ~(best > -1e15) | step.any(axis=1) & (best > earlier + 0.1)
 
     def _match_moments(self, central: Draws) -> None:
         """Move to each subject's mean and covariance, where a long tail takes them."""
