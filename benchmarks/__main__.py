@@ -19,16 +19,19 @@ from benchmarks.cases import SHARED, TERMS
 RESULTS = Path(__file__).with_name("results.csv")
 KEY = ["suite", "tool", "case", "seed"]
 MAIN = ["aids", "pbc", "pbc_spline"]
+FAMILIES = ["pbc_binary", "pbc_three_markers", "pbc_counts"]
 
 SUITES: dict[str, list[tuple[list[str], list[str], int]]] = {
     "peers": [
-        (["jmlib", "JMbayes2"], list(SHARED), 3),
+        (["jmlib"], list(SHARED), 3),
+        (["JMbayes2"], [case for case in SHARED if case not in FAMILIES], 3),
+        (["JMbayes2"], FAMILIES, 1),
         (["JM"], MAIN, 1),
     ],
     "structures": [(["jmlib"], [*TERMS, "delayed_entry"], 1)],
     "pymc": [(["jmlib", "PyMC"], ["keizer"], 1), (["PyMC"], MAIN, 3)],
     "scripts": [(["jmlib", "JMbayes2"], MAIN, 3)],
-    "sizes": [(["jmlib"], ["1000x10", "1000x100", "10000x10"], 3), (["jmlib"], ["30000x10"], 1)],
+    "sizes": [(["jmlib"], ["1000x10", "1000x100"], 3), (["jmlib"], ["10000x10", "30000x10"], 1)],
     "kernel": [(["jmlib"], [*MAIN, "keizer", "delayed_entry", "1000x10", "10000x10"], 1)],
 }
 """Each suite's tools, cases and number of seeds. A size is subjects × planned visits."""
