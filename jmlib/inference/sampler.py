@@ -106,7 +106,7 @@ def draw_posterior(
     seed: Seed,
     **options: Any,
 ) -> Sampled:
-    """Sample the quick way, then carefully if need be, and each with shorter steps if it diverges."""
+    """Sample the quick way, then carefully if need be. A divergence shortens the steps."""
     seeds = np.random.SeedSequence(as_integer(seed)).generate_state(6).tolist()
     quick = tuned(Evaluator(spec, observed), coordinates, seeds[0])
     run = _attempt("first", *quick, seed=seeds[1], **options)
