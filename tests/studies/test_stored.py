@@ -13,6 +13,7 @@ import pytest
 import jmlib as jm
 from studies import (
     association_terms,
+    choosing_a_structure,
     cox_bias,
     curves,
     hard_cases,
@@ -120,6 +121,17 @@ def test_ranks(name):
     )
     share = (live + stored + 2) / 202
     assert (abs(live - stored) < 4 * np.sqrt(2 * 99 * share * (1 - share))).all()
+
+
+def test_criteria():
+    """A short chain's deviance has a Monte Carlo SD of up to about 1.5. Allow 4 × √2 times that."""
+    source = jm.simulation.sapit_like("area")
+    cell = partial(source.draw, 642), {"criteria": partial(choosing_a_structure.criteria, source)}
+    live, stored = (
+        rows.loc["criteria"].loc[["LOO", "WAIC", "marginal DIC"], "estimate"]
+        for rows in rerun("choice_area", *cell)
+    )
+    np.testing.assert_allclose(live, stored, atol=8.5)
 
 
 def test_real_cohorts():
